@@ -1,0 +1,36 @@
+"""Uplift modelling with checks and a promotion gate."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from liftgate.offline import keep_offline
+
+if TYPE_CHECKING:
+    from liftgate.checks.suite import check
+    from liftgate.data.experiment import Experiment
+    from liftgate.data.simulate import simulate
+    from liftgate.evaluation.contest import evaluate
+    from liftgate.model import UpliftModel
+
+__all__ = ["Experiment", "UpliftModel", "check", "evaluate", "simulate"]
+
+# Loaded on first use, so that the command line starts without pandas or XGBoost.
+_MODULES = {
+    "Experiment": "data.experiment",
+    "UpliftModel": "model",
+    "check": "checks.suite",
+    "evaluate": "evaluation.contest",
+    "simulate": "data.simulate",
+}
+
+keep_offline()
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'liftgate' has no attribute {name!r}")
+    return getattr(import_module(f"liftgate.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

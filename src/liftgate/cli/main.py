@@ -1,0 +1,49 @@
+"""The `liftgate` command. Each subcommand imports its libraries only when it runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from liftgate.errors import LiftgateError
+
+# A command is the function of its name in the module given here.
+_COMMANDS = {
+    "init": "init",
+    "run": "run",
+    "score": "score",
+    "evaluate": "evaluate",
+    "history": "record",
+    "rollback": "record",
+    "promote": "record",
+    "rerun": "rerun",
+    "schedule": "schedule",
+    "serve": "serve",
+    "ui": "ui",
+    "stage": "run",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"liftgate.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="liftgate")
+def liftgate() -> None:
+    """Learn who responds because they were treated, and promote only models that prove it."""
+
+
+def main() -> None:
+    try:
+        liftgate()
+    except LiftgateError as error:
+        click.echo(str(error), err=True)
+        sys.exit(error.exit_status)

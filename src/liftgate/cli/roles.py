@@ -1,0 +1,43 @@
+"""The options that name each column's role, shared by `init` and `evaluate`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--treatment", metavar="COL", required=True, help="The column that holds each unit's arm."),
+    click.option(
+        "--outcome", metavar="COL", required=True, help="The column to move: yes or no, or a number."
+    ),
+    click.option("--control", metavar="VALUE", help="The control arm, unless it is 0, No, false or control."),
+    click.option("--id", metavar="COL", help="The column that names a unit."),
+    click.option("--cluster", metavar="COL", help="The column that groups related units."),
+    click.option(
+        "--campaign", metavar="COL", help="The column that names the campaign; else each file is one."
+    ),
+    click.option("--date", metavar="COL", help="The column that holds the day of assignment."),
+    click.option("--strata", metavar="COL", multiple=True, help="A column within which arms were assigned."),
+    click.option("--dose", metavar="COL", help="The column that records what each unit really got."),
+    click.option(
+        "--propensity", metavar="COL", help="The probability of treatment, or the columns COL_<arm>."
+    ),
+    click.option("--exclude", metavar="COL", multiple=True, help="A column that must not be a feature."),
+    click.option("--observational", is_flag=True, help="Arms were not assigned by chance."),
+    click.option("--lower-is-better", is_flag=True, help="Less of the outcome is better, as with churn."),
+)
+
+
+def role_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def as_roles(options: dict[str, Any]) -> dict[str, Any]:
+    """The parsed options, under the names that params.yaml gives them."""
+    roles = dict(options)
+    roles["design"] = "observational" if roles.pop("observational") else "randomized"
+    return roles

@@ -1,0 +1,7 @@
+"""What the report shows."""
+
+from liftgate.params.section import Section
+
+
+class ReportParams(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Money and budget."""
+
+from liftgate.params.section import Section
+
+
+class TargetingParams(Section):
+    pass
