@@ -24,6 +24,15 @@ def label_key(value: object) -> str:
     return label_text(value).casefold()
 
 
+def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
+    """Each row's place among the column's distinct values, −1 for a missing one, and those values."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise InputError(f"Column {column.name!r} holds lists or objects. Give one value a row.") from None
+    return codes, distinct.tolist()
+
+
 def label_codes(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     """Number the labels in key order, with −1 for a missing one. Each is shown in its commonest spelling."""
     codes, spellings = pd.factorize(column)
@@ -63,3 +72,9 @@ def as_dates(column: pd.Series) -> pd.Series:
             f"Column {column.name!r} holds something other than dates such as 2026-03-31. "
             "Convert it with pandas.to_datetime."
         ) from None
+
+
+def as_days(column: pd.Series) -> NDArray[np.float64]:
+    """Whole days since 1970, with NaN for a missing date."""
+    days = as_dates(column).to_numpy().astype("datetime64[D]")
+    return np.where(np.isnat(days), np.nan, days.astype(np.int64))

@@ -1,0 +1,46 @@
+"""Finding columns by name, whatever the case and spacing of a header."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from liftgate.errors import InputError, listing, require_columns
+
+
+def header_text(name: object) -> str:
+    """A column's name as shown: without a byte-order mark, line breaks or stray spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").split())
+
+
+def header_key(name: object) -> str:
+    """A column's name as compared."""
+    return header_text(name).casefold()
+
+
+def locate(
+    wanted: Iterable[str], present: Sequence[object], where: str = "the data", optional: Iterable[str] = ()
+) -> dict[str, int]:
+    """The place of each wanted column. An exact match wins over one that differs in case or spacing."""
+    exact, alike = defaultdict(list), defaultdict(list)
+    for place, name in enumerate(present):
+        exact[str(name)].append(place)
+        alike[header_key(name)].append(place)
+    found = {name: exact.get(name) or alike.get(header_key(name), []) for name in wanted}
+    may_lack = set(optional)
+    require_columns((name for name in found if not found[name] and name not in may_lack), present, where)
+    if repeated := [name for name in found if len(found[name]) > 1]:
+        raise InputError(
+            f"More than one column of {where} is called {listing(repeated)}. Rename or remove the repeats."
+        )
+    return {name: places[0] for name, places in found.items() if places}
+
+
+def select(frame: pd.DataFrame, wanted: Iterable[str], optional: Iterable[str] = ()) -> dict[str, pd.Series]:
+    """The wanted columns of a frame, under the wanted names."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a pandas DataFrame with named columns, not {type(frame).__name__}.")
+    headers = frame.columns.tolist()
+    places = locate(wanted, headers, optional=optional)
+    return {name: frame[headers[place]] for name, place in places.items()}
