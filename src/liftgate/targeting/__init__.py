@@ -1,0 +1,1 @@
+"""From estimates to decisions: money, limits, ranks, segments and exploration."""

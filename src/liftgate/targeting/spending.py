@@ -1,0 +1,139 @@
+"""Sharing a sum of money among units and arms: a multiple-choice knapsack.
+
+Money gets a price. At a given price each unit takes the arm whose net value, less the price of its cost, is
+highest, if that is positive, and the best fill the budget. The lowest price that does not overspend gives the
+best allocation, short of at most one unit's net value.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftgate.data.holdout import Hashes
+from liftgate.targeting.ranking import best_first, rising
+
+Floats = NDArray[np.float64]
+Arms = NDArray[np.int8]  # a place among the treatment arms, or NOBODY
+NOBODY = -1
+
+_ROUNDING = 1e-12  # thirty sends at 0.1 must fit in 3.0
+_MOST_HALVINGS = 60
+_MOST_TOP_UPS = 4
+
+
+def best_arms(values: Floats) -> tuple[Arms, Floats]:
+    """Each row's first highest column, and its value."""
+    arm, best = np.zeros(len(values), dtype=np.int8), values[:, 0].copy()
+    for place in range(1, values.shape[1]):
+        arm[values[:, place] > best] = place
+        np.maximum(best, values[:, place], out=best)
+    return arm, best
+
+
+def of_arm(values: NDArray[np.floating], arm: Arms) -> Floats:
+    """Each row's value for its arm, and 0 for NOBODY."""
+    chosen = np.zeros(len(values))
+    for place in range(values.shape[1]):
+        np.copyto(chosen, values[:, place], where=arm == place)
+    return chosen
+
+
+@dataclass(frozen=True)
+class Offers:
+    """What each arm would earn and cost, by unit. An offer that may not be made earns −inf."""
+
+    net: Floats
+    cost: Floats
+    tie_breaks: Hashes
+
+    def take(self, rows: NDArray[np.intp]) -> "Offers":
+        return Offers(self.net[rows], self.cost[rows], self.tie_breaks[rows])
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The best choices at one price of money."""
+
+    price: float
+    arm: Arms
+    surplus: Floats  # of each unit's best arm
+    bar: float  # the surplus that it took to get a place in the budget
+
+    def take(self, rows: NDArray[np.intp]) -> "_Plan":
+        return _Plan(self.price, self.arm[rows], self.surplus[rows], self.bar)
+
+
+def allocate(offers: Offers, spend: float, budget: int | None) -> tuple[Arms, float]:
+    """Each unit's arm, within `spend` and `budget`, and the price of money at which the spend ran out."""
+    money, places = spend * (1 + _ROUNDING), len(offers.net) if budget is None else budget
+    arm = np.full(len(offers.net), NOBODY, dtype=np.int8)
+    prices = []
+    # When the next best offer is too dear for what is left, cheaper ones may still fit.
+    for _ in range(_MOST_TOP_UPS):
+        fits = (offers.net > 0) & (offers.cost <= money)
+        rows = np.flatnonzero(fits.any(axis=1) & (arm == NOBODY))
+        if not len(rows) or not places:
+            break
+        left = offers.take(rows)
+        left.net[~fits[rows]] = -np.inf
+        arm[rows], price = _at_lowest_price(left, money, places)
+        money -= of_arm(left.cost, arm[rows]).sum()
+        places -= int((arm[rows] != NOBODY).sum())
+        prices.append(price)
+    return arm, prices[0] if prices else 0.0
+
+
+def _at_lowest_price(offers: Offers, money: float, places: int) -> tuple[Arms, float]:
+    dear = cheap = _plan(offers, 0.0, places)
+    while of_arm(offers.cost, cheap.arm).sum() > money:
+        dear, cheap = cheap, _plan(offers, max(1.0, 4 * cheap.price), places)
+    if cheap is dear:
+        return cheap.arm, 0.0
+    arm, rows = cheap.arm.copy(), np.arange(len(offers.net))
+    for _ in range(_MOST_HALVINGS):
+        # Surpluses and the bar only fall as the price rises, so most units are soon settled.
+        settled = (cheap.arm == dear.arm) & ((dear.surplus < cheap.bar) | (cheap.surplus > dear.bar))
+        arm[rows] = cheap.arm
+        money -= of_arm(offers.cost, cheap.arm)[settled].sum()
+        places -= int((cheap.arm[settled] != NOBODY).sum())
+        still = np.flatnonzero(~settled)
+        rows, offers, dear, cheap = rows[still], offers.take(still), dear.take(still), cheap.take(still)
+        if cheap.price - dear.price <= 1e-9 * cheap.price:
+            break
+        middle = _plan(offers, (dear.price + cheap.price) / 2, places, floor=cheap.bar)
+        if of_arm(offers.cost, middle.arm).sum() > money:
+            dear = middle
+        else:
+            cheap = middle
+    arm[rows] = _between(offers, cheap.arm, dear.arm, money)
+    return arm, cheap.price
+
+
+def _plan(offers: Offers, price: float, places: int, floor: float = 0.0) -> _Plan:
+    arm, surplus = best_arms(offers.net - price * offers.cost)
+    chosen, bar = surplus > 0, floor
+    if chosen.sum() > places:
+        bar = float(np.partition(surplus, -places - 1)[-places - 1])
+        chosen, level = surplus > bar, np.flatnonzero(surplus == bar)
+        chosen[level[rising(offers.tie_breaks[level])[: places - chosen.sum()]]] = True
+    arm[~chosen] = NOBODY
+    return _Plan(price, arm, surplus, max(bar, floor))
+
+
+def _between(offers: Offers, cheap: Arms, dear: Arms, money: float) -> Arms:
+    """Move from the plan that fits toward the one that does not, as far as the money goes."""
+    before, after = of_arm(offers.cost, cheap), of_arm(offers.cost, dear)
+    order = best_first(np.zeros(len(cheap)), offers.tie_breaks)
+    order = order[cheap[order] != dear[order]]
+    # A unit that joins moves in the same step as one that leaves, which keeps the budget.
+    leaving = dear[order] == NOBODY
+    joining = np.flatnonzero(cheap[order] == NOBODY)
+    step = np.arange(len(order))
+    step[leaving] = np.append(joining, np.full(leaving.sum(), len(order)))[: leaving.sum()]
+    spent = before.sum() + np.bincount(step, (after - before)[order]).cumsum(dtype=np.longdouble)
+    fitting = np.flatnonzero(spent <= money)
+    moved = order[step <= fitting[-1]] if len(fitting) else order[:0]
+    arm = cheap.copy()
+    arm[moved] = dear[moved]
+    return arm

@@ -1,0 +1,131 @@
+"""What targeting keeps of each row: its estimates, who it is, what it is worth and whether it may be treated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from liftgate.data.holdout import Hashes, hash_values, mix
+from liftgate.data.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
+from liftgate.errors import require_columns
+from liftgate.estimates import Estimates
+from liftgate.params.data import Feature, Roles
+from liftgate.params.targeting import TargetingParams
+from liftgate.targeting.calibration import Calibration
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_ANSWERS = {**TRUTH_WORDS, "1": 1.0, "0": 0.0}
+
+
+class Estimator(Protocol):
+    """What targeting needs of a model."""
+
+    @property
+    def arms(self) -> tuple[str, ...]: ...  # the control first
+    @property
+    def roles(self) -> Roles: ...
+    @property
+    def inputs(self) -> tuple[Feature, ...]: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def calibration(self) -> Calibration: ...
+    def estimate(self, frame: pd.DataFrame) -> Estimates: ...
+
+
+@dataclass(frozen=True)
+class Units:
+    estimates: Estimates
+    ids: pd.Series | None  # as they came
+    hashes: Hashes  # of the id, else of the features
+    value: NDArray[np.float64] | None  # where params name a column
+    eligible: NDArray[np.bool_]
+    unreadable: int  # eligibility that was neither yes nor no
+
+    @classmethod
+    def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "Units":
+        value_column = params.value if isinstance(params.value, str) else None
+        require_columns(filter(None, (value_column, params.eligible)), list(frame.columns))
+        estimates = model.estimate(frame)
+        ids = frame[model.roles.id] if model.roles.id in frame.columns else None
+        answers = _answers(frame[params.eligible]) if params.eligible else None
+        return cls(
+            estimates,
+            ids,
+            _hash_rows(frame, model.inputs) if ids is None else _hash_ids(ids, frame, model.inputs),
+            as_numbers(frame[value_column]) if value_column else None,
+            np.ones(len(frame), dtype=bool) if answers is None else answers == 1,
+            0 if answers is None else int(np.isnan(answers).sum()),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Units"]) -> "Units":
+        first, each = parts[0], [part.estimates for part in parts]
+        estimates = Estimates(
+            first.estimates.arms,
+            np.concatenate([part.uplift for part in each]),
+            np.concatenate([part.baseline for part in each]),
+            np.concatenate([part.supported for part in each]),
+            first.estimates.sign,
+        )
+        return cls(
+            estimates,
+            None if first.ids is None else pd.concat([part.ids for part in parts], ignore_index=True),
+            np.concatenate([part.hashes for part in parts]),
+            None if first.value is None else np.concatenate([p.value for p in parts if p.value is not None]),
+            np.concatenate([part.eligible for part in parts]),
+            sum(part.unreadable for part in parts),
+        )
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+
+def id_texts(ids: pd.Series) -> pa.Array:
+    """Ids as trimmed text, with 123.0 as 123 and a missing one as empty."""
+    if pd.api.types.is_float_dtype(ids) and ((ids % 1 == 0) & (ids.abs() < 2.0**63) | ids.isna()).all():
+        ids = ids.astype("Int64")
+    texts = pa.chunked_array(pa.array(ids.astype("str"), from_pandas=True)).combine_chunks()
+    return pc.utf8_trim_whitespace(texts.fill_null(""))
+
+
+def _answers(column: pd.Series) -> NDArray[np.float64]:
+    """1 for yes, 0 for no, and NaN for anything else."""
+    codes, labels = label_codes(column)
+    return np.array([*(_ANSWERS.get(label.casefold(), np.nan) for label in labels), np.nan])[codes]
+
+
+def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
+    """123 and "00123" hash alike, so ties fall the same way whichever program read the file."""
+    if ids.dtype == np.int64 and ((numbers := ids.to_numpy()).view(np.uint64) < 10**18).all():
+        return mix(numbers.view(np.uint64))
+    texts = id_texts(ids)
+    length = pc.binary_length(texts).to_numpy()
+    whole = pc.ascii_is_decimal(texts).to_numpy(zero_copy_only=False) & (length <= 18)
+    hashes = np.empty(len(ids), dtype=np.uint64)
+    hashes[whole] = mix(texts.filter(whole).cast(pa.uint64()).to_numpy())
+    hashes[~whole] = pd.util.hash_array(texts.filter(~whole).to_numpy(zero_copy_only=False), categorize=False)
+    if not length.all():
+        hashes[length == 0] = _hash_rows(frame[length == 0], features)
+    return hashes
+
+
+def _hash_rows(frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
+    hashes = np.zeros(len(frame), dtype=np.uint64)
+    for feature in features:
+        if feature.name not in frame.columns:
+            continue
+        column = frame[feature.name]
+        hashes *= _ODD
+        if feature.type == "number":
+            # Single precision, so that a fraction survives being printed and parsed again.
+            with np.errstate(over="ignore"):
+                hashes += as_numbers(column).astype(np.float32).view(np.uint32)
+        else:
+            hashes += hash_values(as_dates(column) if feature.type == "date" else column)
+    return mix(hashes)
