@@ -78,7 +78,7 @@ class Calibration(BaseModel):
 
 
 def _alike(points: NDArray[np.float64]) -> list[NDArray[np.intp]]:
-    """Group the columns of `points` by halving the most varied group at its mean, so tails get fine groups."""
+    """Group the columns by cutting the most varied group at its mean, so that the tails get fine groups."""
     spread = points.std(axis=1)
     scaled = points.copy()
     scaled[0] *= _BASELINE_WEIGHT * (spread[1:].max() or 1) / (spread[0] or 1)

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from liftgate.data.experiment import with_text_headers
 from liftgate.data.holdout import Hashes, mix
 from liftgate.errors import InputError
 from liftgate.params.load import parse
@@ -80,7 +79,6 @@ def score_table(
 ) -> pd.DataFrame:
     """A row of scores per row of `frame`, on its index. `options` are the keys of params' `targeting`."""
     params = with_options(params or TargetingParams(), options)
-    frame = with_text_headers(frame)
     require_sound(model, params, explore)
     units = Units.of(model, frame, params)
     scores = decide(

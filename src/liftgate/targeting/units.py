@@ -1,4 +1,4 @@
-"""What targeting keeps of each row: its estimates, who it is, what it is worth and whether it may be treated."""
+"""What targeting keeps of each row: its estimates, who it is, its worth and whether it may be treated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from liftgate.data.headers import select
 from liftgate.data.holdout import Hashes, hash_values, mix
 from liftgate.data.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
-from liftgate.errors import require_columns
 from liftgate.estimates import Estimates
 from liftgate.params.data import Feature, Roles
 from liftgate.params.targeting import TargetingParams
@@ -32,6 +32,8 @@ class Estimator(Protocol):
     @property
     def inputs(self) -> tuple[Feature, ...]: ...
     @property
+    def optional_inputs(self) -> tuple[Feature, ...]: ...
+    @property
     def seed(self) -> int: ...
     @property
     def calibration(self) -> Calibration: ...
@@ -49,16 +51,16 @@ class Units:
 
     @classmethod
     def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "Units":
-        value_column = params.value if isinstance(params.value, str) else None
-        require_columns(filter(None, (value_column, params.eligible)), list(frame.columns))
         estimates = model.estimate(frame)
-        ids = frame[model.roles.id] if model.roles.id in frame.columns else None
-        answers = _answers(frame[params.eligible]) if params.eligible else None
+        unit, value = model.roles.id or "", params.value if isinstance(params.value, str) else ""
+        given = select(frame, filter(None, (unit, value, params.eligible)), optional=[unit])
+        ids = given[unit].rename(unit) if unit in given else None
+        answers = _answers(given[params.eligible]) if params.eligible else None
         return cls(
             estimates,
             ids,
             _hash_rows(frame, model.inputs) if ids is None else _hash_ids(ids, frame, model.inputs),
-            as_numbers(frame[value_column]) if value_column else None,
+            as_numbers(given[value]) if value else None,
             np.ones(len(frame), dtype=bool) if answers is None else answers == 1,
             0 if answers is None else int(np.isnan(answers).sum()),
         )
@@ -117,10 +119,11 @@ def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) 
 
 def _hash_rows(frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
     hashes = np.zeros(len(frame), dtype=np.uint64)
+    names = [feature.name for feature in features]
+    given = select(frame, names, optional=names)  # the untargeted policy needs none of them
     for feature in features:
-        if feature.name not in frame.columns:
+        if (column := given.get(feature.name)) is None:
             continue
-        column = frame[feature.name]
         hashes *= _ODD
         if feature.type == "number":
             # Single precision, so that a fraction survives being printed and parsed again.

@@ -1,0 +1,43 @@
+"""What scores when there is no champion."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from liftgate.estimates import AverageEffects, Estimates
+from liftgate.params.data import Feature, Roles
+from liftgate.params.project import Params
+from liftgate.targeting.calibration import Calibration
+from liftgate.targeting.units import Estimator
+
+
+@dataclass(frozen=True)
+class Untargeted:
+    """Everyone has the average effects, so all tie, and the tie-break fills a budget at random."""
+
+    effects: AverageEffects
+    roles: Roles
+    inputs: tuple[Feature, ...]  # only to tell apart rows that have no id
+    seed: int
+    optional_inputs: tuple[Feature, ...] = ()
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        return (self.roles.control or "control", *self.effects.uplift)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        anyone = Calibration.of(
+            self.estimate(pd.DataFrame(index=[0])), binary=0 <= self.effects.baseline <= 1
+        )
+        return anyone.model_copy(update={"units": 0})
+
+    def estimate(self, frame: pd.DataFrame) -> Estimates:
+        return self.effects.estimate(frame)
+
+
+def as_estimator(model: Estimator | AverageEffects, params: Params) -> Estimator:
+    if isinstance(model, AverageEffects):
+        return Untargeted(model, params.data, params.data.features, params.seed)
+    return model
