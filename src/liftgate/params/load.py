@@ -18,11 +18,6 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 def load_params(path: Path) -> Params:
     try:
         content = YAML(typ="safe").load(path)
-    except FileNotFoundError:
-        raise InputError(
-            f"There is no {path.name} in {path.parent}.\n"
-            "Change to a project's folder, or make one with `liftgate init`."
-        ) from None
     except YAMLError as error:
         raise InputError(f"{path.name} is not valid YAML:\n{error}") from None
     if not isinstance(content, dict):

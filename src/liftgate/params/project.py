@@ -6,6 +6,7 @@ from liftgate.params.checks import ChecksParams
 from liftgate.params.data import DataParams, HoldoutParams
 from liftgate.params.gate import GateParams
 from liftgate.params.model import ModelParams
+from liftgate.params.operations import DaskParams, NotifyParams
 from liftgate.params.report import ReportParams
 from liftgate.params.targeting import TargetingParams
 
@@ -19,3 +20,5 @@ class Params(ModelParams):
     gate: GateParams = GateParams()
     targeting: TargetingParams = TargetingParams()
     report: ReportParams = ReportParams()
+    notify: NotifyParams = NotifyParams()
+    dask: DaskParams = DaskParams()

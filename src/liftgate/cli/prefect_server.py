@@ -1,0 +1,71 @@
+"""The Prefect server that a command starts when PREFECT_API_URL names none."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from liftgate.cli.processes import LOOPBACK, Child, free_port, owned
+from liftgate.files import remove, write_text
+from liftgate.project import Project
+
+_CLIENT_DEFAULTS = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # liftgate reports errors itself, without tracebacks
+    "PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "0.1",
+    "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+}
+_TEMPORARY = {
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_UI_ENABLED": "false",
+    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+}
+
+
+@dataclass(frozen=True)
+class PrefectServer:
+    url: str
+    children: tuple[Child, ...] = ()  # empty when the server is someone else's
+    wait: Callable[[], None] = lambda: None
+
+
+@contextmanager
+def prefect_server(project: Project, *, lasting: bool = False, port: int = 0) -> Iterator[PrefectServer]:
+    """Yields at once, so that imports overlap the server's start: call `wait` before using it.
+
+    A lasting server also fires schedules and shows pages. Enter this before importing Prefect, which reads
+    the environment once.
+    """
+    for name, value in _CLIENT_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if url := os.environ.get("PREFECT_API_URL"):
+        yield PrefectServer(url)
+        return
+    home, port = project.state / "prefect", free_port(port)
+    migrated = home / "migrated"
+    url = f"http://{LOOPBACK}:{port}/api"
+    direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
+    os.environ.update(PREFECT_HOME=str(home), PREFECT_API_URL=url, no_proxy=direct)
+    with ExitStack() as starting:
+        starting.enter_context(project.lock("prefect", "the start of another Prefect server"))
+        if not migrated.exists():
+            remove(home)  # a first start that was cut short leaves a database that no start can finish
+        with owned(
+            "The Prefect server",
+            *("uvicorn", "--factory", "prefect.server.api.server:create_app"),
+            *("--host", LOOPBACK, "--port", str(port), "--log-level", "warning"),
+            log=home / ("server.log" if lasting else "temporary-server.log"),
+            env={
+                "PREFECT__SERVER_FINAL": "1",
+                "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+                "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url.removesuffix("/api"),
+                **({"PREFECT_UI_STATIC_DIRECTORY": str(home / "ui")} if lasting else _TEMPORARY),
+            },
+        ) as child:
+
+            def wait() -> None:
+                child.wait_until_serving(port, "/api/health")
+                if not migrated.exists():
+                    write_text(migrated, "")
+                starting.close()
+
+            yield PrefectServer(url, (child,), wait)

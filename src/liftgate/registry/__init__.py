@@ -1,0 +1,1 @@
+"""The record of decisions, and the models that MLflow keeps."""

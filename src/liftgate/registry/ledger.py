@@ -1,0 +1,111 @@
+"""The record of decisions. It alone says which version is the champion."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
+
+from liftgate.errors import InputError, require_format
+from liftgate.estimates import AverageEffects
+
+LEDGER_FORMAT = 1
+
+# The gate's verdicts, then the two ways in which a person overrules them.
+Action = Literal["promoted", "rejected", "blocked", "retired", "override", "rollback"]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = LEDGER_FORMAT
+
+    @classmethod
+    def read(cls, content: bytes, what: str) -> Self:
+        try:
+            values = from_json(content)
+            require_format(values["format"], LEDGER_FORMAT, what)
+            return cls.model_validate(values)
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, ValidationError):
+            raise InputError(
+                f"{what} is damaged. Restore it from a backup, or move it away to rebuild it from MLflow."
+            ) from None
+
+
+class Entry(Stored):
+    action: Action
+    version: int | None  # the version that the entry is about
+    champion: int | None  # the version in use afterwards
+    reasons: tuple[str, ...]
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    by: str | None = None  # the account behind an override or a rollback
+    run_id: str | None = None
+    fingerprint: str | None = None  # of the run's data, params and code
+    data_hash: str | None = None
+    challenger: str | None = None  # a digest of its predictions on the holdout
+    spending: dict[str, Any] | None = None  # the gate's count of tries
+    fallback: AverageEffects | None = None
+
+
+class Ledger(Stored):
+    name: str
+    store: str | None = None  # which MLflow store holds the versions
+    entries: tuple[Entry, ...] = ()
+
+    def with_entries(self, *entries: Entry) -> Self:
+        return self.model_copy(update={"entries": (*self.entries, *entries)})
+
+    @property
+    def champion(self) -> int | None:
+        return self.entries[-1].champion if self.entries else None
+
+    @property
+    def fallback(self) -> AverageEffects | None:
+        """The latest run's average effects, which score when there is no champion."""
+        return next((entry.fallback for entry in reversed(self.entries) if entry.fallback), None)
+
+    @property
+    def spending(self) -> dict[str, Any] | None:
+        """The tries since the last promotion by the gate or by hand."""
+        for entry in reversed(self.entries):
+            if entry.action in ("promoted", "override"):
+                break
+            if entry.spending:
+                return entry.spending
+        return None
+
+    @property
+    def succession(self) -> list[int | None]:
+        """The champions that rollbacks walk back through, the present one last. None follows a retirement."""
+        line: list[int | None] = []
+        for entry in self.entries:
+            if entry.action == "rollback":
+                line.pop()
+            elif entry.action in ("promoted", "override", "retired"):
+                line.append(entry.champion)
+        return line
+
+    def verdict_on(self, fingerprint: str, challenger: str | None = None) -> Entry | None:
+        """The entry that already settles a run, if any.
+
+        A model that has been the champion stays settled under other params or code, as long as it predicts
+        the same. Otherwise an upgrade would undo a rollback.
+        """
+        served = {entry.champion for entry in self.entries}
+        for entry in reversed(self.entries):
+            same_model = challenger is not None and entry.challenger == challenger and entry.version in served
+            if entry.action != "retired" and (entry.fingerprint == fingerprint or same_model):
+                return entry
+        return None
+
+    def origin_of(self, version: int) -> Entry | None:
+        """The gate's entry for the run that trained `version`."""
+        gated = (entry for entry in self.entries if entry.action in ("promoted", "rejected"))
+        return next((entry for entry in gated if entry.version == version), None)
+
+    def history(self) -> list[dict[str, Any]]:
+        """The entries as people and their scripts read them, oldest first."""
+        shown = {"time", "action", "version", "champion", "reasons", "by", "run_id"}
+        return [entry.model_dump(mode="json", include=shown) for entry in self.entries]

@@ -1,0 +1,1 @@
+"""The steps of dvc.yaml, and DVC itself."""
