@@ -1,23 +1,233 @@
-"""Which columns are features, and of what type."""
+"""Which columns are features, and of what type.
 
+A verdict rests on what the values mean and not on their dtype, so that a file and a DataFrame of it agree.
+"""
+
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from liftgate.params.data import Feature
+from liftgate.data import dates, numbers
+from liftgate.data.cells import cast_all, distinct_texts, flags, matches, tidy
+from liftgate.data.headers import header_key
+from liftgate.data.values import as_days, as_numbers, as_texts, holds_numbers
+from liftgate.errors import InputError
+from liftgate.params.data import Feature, FeatureType, Reading, Roles
+
+SAMPLE_ROWS = 100_000  # a column that is usable in these is kept; any other is judged on all rows
+MIN_UNITS_PER_LEVEL = 10  # rarer levels teach nothing, and could name a person
+MIN_DATE_SPAN_DAYS = 540  # without a date column, a month must be a small step along a date feature
+_FEW = 20  # so few values cannot show that a column is an id
+
+_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "编号"}
+_CODE_WORDS = {"code", "zip", "zipcode", "postcode", "sku"}
+_SERIAL_WORDS = {"no", "nr", "num", "number", "phone", "mobile", "ssn", "iban"}
+_UNIT_WORDS = {
+    "customer",
+    "cust",
+    "user",
+    "client",
+    "member",
+    "account",
+    "subscriber",
+    "patient",
+    "person",
+    "row",
+}
+_SCORE_COLUMNS = re.compile(
+    r"(assigned_)?arm|(uplift|propensity)(_.+)?|baseline|segment|supported|rank|treat"
+)
+_ROW_NUMBERS = re.compile(r"unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
-def infer_features(frame: pd.DataFrame, names: Iterable[str]) -> tuple[list[Feature], dict[str, str]]:
-    """The usable features among `names`, and why each other one was left out."""
+class Verdict(NamedTuple):
+    type: FeatureType | None  # None for a column that is left out
+    reason: str = ""  # why it is left out, or what to know about its type
+
+
+_ID = Verdict(None, "it looks like an id")
+_CONSTANT = Verdict(None, "it is constant")
+_EMPTY = Verdict(None, "it is empty")
+
+
+def infer_features(
+    frame: pd.DataFrame, names: Iterable[str], *, dated: bool = False, chosen: bool = False
+) -> tuple[list[Feature], dict[str, str]]:
+    """The usable features among `names`, in order of name, and why each other one was left out.
+
+    `dated` says that the rows have a date column. Columns that the user has `chosen` are only given a type.
+    """
     features, left_out = [], {}
+    names = sorted(names, key=header_key)
+    scores = {} if chosen else written_by_score(list(frame.columns), names)
     for name in names:
-        column = frame[name]
-        if column.nunique(dropna=False) < 2:
-            left_out[name] = "it is constant"
-        elif pd.api.types.is_numeric_dtype(column):
-            features.append(Feature(name=name, type="number"))
-        elif pd.api.types.is_datetime64_any_dtype(column):
-            features.append(Feature(name=name, type="date"))
+        verdict = scores.get(name) or judge(
+            frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=dated, chosen=chosen
+        )
+        if verdict.type is None and name not in scores and len(frame) > SAMPLE_ROWS:
+            verdict = judge(frame[name], Reading(), dated=dated, chosen=chosen)
+        if verdict.type is None:
+            left_out[name] = verdict.reason
         else:
-            features.append(Feature(name=name, type="category"))
+            features.append(Feature(name=name, type=verdict.type))
     return features, left_out
+
+
+def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, Verdict]:
+    """Those of `names` that came with last campaign's scores, which next campaign's customers will not have."""
+    present, keys = set(map(header_key, header)), {name: header_key(name) for name in names}
+    probabilities = {key for key in present if key.partition("_")[0] == "propensity"}
+    if "assigned_arm" in present and probabilities and probabilities <= set(keys.values()):
+        raise InputError(
+            "These arms were assigned from scores, so effects are biased unless the probabilities are used.\n"
+            'Add --propensity propensity (propensity="propensity" in Python).'
+        )
+    if not {"uplift", "baseline", "rank"} <= present:
+        return {}
+    verdict = Verdict(None, "it was written by liftgate score")
+    return {name: verdict for name, key in keys.items() if _SCORE_COLUMNS.fullmatch(key)}
+
+
+def default_key(roles: Roles, features: Iterable[Feature]) -> tuple[str, ...]:
+    """The columns that identify a row."""
+    named = (roles.treatment, roles.outcome, roles.id, roles.cluster, roles.date, roles.campaign)
+    return tuple(sorted({*filter(None, named), *(feature.name for feature in features)}))
+
+
+def judge(column: pd.Series, reading: Reading, *, dated: bool, chosen: bool = False) -> Verdict:
+    """What one column is good for. A chosen one is left out only if it is empty or constant."""
+    try:
+        verdict, suspicion = _examine(column, reading, dated)
+    except InputError:
+        return Verdict(None, "it holds lists or objects")
+    return verdict if chosen or verdict.type is None else suspicion or verdict
+
+
+def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict, Verdict | None]:
+    """The column's type, and any reason to leave it out all the same."""
+    name = str(column.name)
+    if column.dtype.kind == "M":
+        return _as_date(as_days(column), dated)
+    if holds_numbers(column) or column.dtype.kind == "m":
+        return _as_number(name, as_numbers(column), dated)
+    places, texts = distinct_texts(as_texts(column))
+    if isinstance(column.dtype, pd.CategoricalDtype) and holds_numbers(column.cat.categories.to_series()):
+        return _as_category(name, texts, places)
+    counts, tidied = np.bincount(places, minlength=len(texts)), tidy(texts, reading.missing)
+    if (plain := cast_all(tidied, pa.float64())) is not None:
+        return _as_number(name, plain[places], dated)
+    filled = flags(tidied.is_valid())
+    has_digit = flags(pc.match_substring_regex(tidied, "[0-9]"))
+    if counts[has_digit].sum() * 2 < counts[filled].sum() and filled.sum() > 2 * _FEW:
+        return _as_category(name, texts, places)
+    found = numbers.interpret(tidied)
+    if not found.word.any() or _mostly(filled & ~found.word & ~found.truth, found.word, counts):
+        return _as_number(name, np.where(np.isnan(found.point), found.comma, found.point)[places], dated)
+    if _may_be_dates(tidied):
+        moments = dates.interpret(texts, reading)
+        if _mostly(filled & ~moments.word, moments.word, counts):
+            days = np.where(np.isnat(moments.day_first), moments.month_first, moments.day_first)
+            # Two-digit years cannot be measured; reading them will ask for their format.
+            return _as_date(as_days(pd.Series(days[places])), dated, unread=moments.short_year.any())
+    verdict, suspicion = _as_category(name, texts, places)
+    if verdict.type and counts[filled & ~found.word & ~found.truth].sum() * 2 > counts[filled].sum():
+        verdict = Verdict("category", "it mixes numbers and words, so each value is a level")
+    return verdict, suspicion
+
+
+def _mostly(good: NDArray[np.bool_], stray: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
+    """Whether strays are slips in a column of numbers or dates, which reading will name, and not levels."""
+    rare = counts[stray].sum() <= max(0.01 * counts[good].sum(), counts[good].sum() >= 4)
+    return bool(good.any() and (rare or (good.sum() > _FEW and stray.sum() <= 0.1 * good.sum())))
+
+
+def _may_be_dates(tidied: pa.Array) -> bool:
+    """A quick look, to spare ids and free text the parser."""
+    head = tidied.drop_null()[:200]
+    return bool(
+        matches(head, r".{0,15}[0-9][-/.年 ,]+[0-9a-z].{0,40}|[0-9]{8}|[0-9]{1,2}[a-z]{3}[0-9]{4}").any()
+    )
+
+
+def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Verdict, Verdict | None]:
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return _EMPTY, None
+    low, high = known.min(), known.max()
+    if low == high and len(known) == len(values):  # with gaps, it is a flag
+        return _CONSTANT, None
+    if (known != np.floor(known)).any():
+        return Verdict("number"), None
+    distinct = pd.unique(known)
+    if low >= 1900_01_01 and high <= 2100_12_31:
+        moments = pd.to_datetime(known.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+        if not moments.hasnans:
+            return _as_date(as_days(moments.to_series()), dated)
+    words = _words(name)
+    counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known)
+    too_long = np.median(np.abs(distinct)) >= 1e15 and len(distinct) * 2 > len(known)
+    coded = len(distinct) > 2 and bool(words) and words[-1] in _ID_WORDS | _CODE_WORDS
+    is_id = counter or too_long or _named_id(name, len(distinct), len(known))
+    if coded:
+        return Verdict("category", "its name says that it holds codes"), _ID if is_id else None
+    return Verdict("number"), _ID if is_id else None
+
+
+def _as_date(days: NDArray[np.float64], dated: bool, unread: bool = False) -> tuple[Verdict, Verdict | None]:
+    known = days[~np.isnan(days)]
+    if unread:
+        return Verdict("date"), None
+    if not len(known):
+        return _EMPTY, None
+    if known.min() == known.max() and len(known) == len(days):
+        return _CONSTANT, None
+    if dated:
+        return Verdict("date", "counted in days before the row's date"), None
+    recent = np.ptp(np.quantile(known, (0.01, 0.99))) < MIN_DATE_SPAN_DAYS
+    stale = Verdict(None, "its dates would be out of range next month; name a date column to count them from")
+    return Verdict("date", "used as the date itself, as there is no date column"), stale if recent else None
+
+
+def _as_category(name: str, texts: pa.Array, places: NDArray[np.intp]) -> tuple[Verdict, Verdict | None]:
+    level_of, levels = distinct_texts(pc.utf8_lower(pc.utf8_trim_whitespace(texts.fill_null(""))))
+    filled = flags(pc.not_equal(levels, ""))
+    counts = np.bincount(level_of[places], minlength=len(levels))[filled]
+    if len(levels) < 2 or not filled.any():
+        return _CONSTANT if filled.any() else _EMPTY, None
+    common = counts[counts >= MIN_UNITS_PER_LEVEL]
+    long_tail = len(common) > 1 and common.sum() > 0.3 * counts.sum()  # such as cities
+    unique = len(counts) > _FEW and len(counts) * 2 > counts.sum() and not long_tail
+    sample = levels.filter(filled)[:1000]
+    wordy = pc.mean(pc.count_substring_regex(sample, r"\s+|\p{Han}{2}")).as_py() >= 4
+    addresses = len(counts) > _FEW and matches(sample, r"\S+@\S+").mean() > 0.5
+    if wordy and (unique or (len(counts) > 100 and common.sum() * 2 < counts.sum())):
+        return Verdict("category"), Verdict(None, "it is free text")
+    is_id = unique or addresses or _named_id(name, len(counts), int(counts.sum()))
+    return Verdict("category"), _ID if is_id else None
+
+
+def _named_id(name: str, distinct: int, rows: int) -> bool:
+    """A customer's id is one even when customers return, whereas a store's is a category."""
+    words = _words(name)
+    if _ROW_NUMBERS.fullmatch(header_key(name)):
+        return True
+    if not words or (distinct <= _FEW and distinct < rows):
+        return False
+    if words[-1] in _ID_WORDS or words[0] == "id":
+        of_unit = len(words) == 1 or set(words[-2:]) - _ID_WORDS <= _UNIT_WORDS
+        return of_unit or distinct * 2 > rows
+    serial = words[-1] in _SERIAL_WORDS | _CODE_WORDS or words in (["index"], ["idx"])
+    return serial and distinct * 2 > rows
+
+
+def _words(name: str) -> list[str]:
+    """customer_id, CustomerID, customerid and 客户编号 each end in a word of their own."""
+    spaced = re.sub(r"(?<=[^A-Z])(?=[A-Z])|(?=编号)", " ", name).casefold()
+    spaced = re.sub(f"({'|'.join(sorted(_UNIT_WORDS))})id$", r"\1 id", spaced)
+    return re.findall(r"[^\W_]+", re.sub("客户|用户|会员", " customer ", spaced))

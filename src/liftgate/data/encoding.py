@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from liftgate.data.columns import MIN_UNITS_PER_LEVEL
 from liftgate.data.experiment import Experiment
 from liftgate.data.headers import header_key, select
 from liftgate.data.holdout import hash_values
@@ -17,7 +18,6 @@ from liftgate.data.values import as_days, as_numbers, distinct_values, label_cod
 from liftgate.params.data import Feature, FeatureType
 
 POOLED = "(other)"
-MIN_UNITS_PER_LEVEL = 10  # rarer levels teach nothing, and could name a person
 MAX_LEVELS = 10_000
 _BLOCK_CELLS = 100_000  # small enough to be transposed in the processor's cache
 

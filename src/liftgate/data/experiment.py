@@ -143,7 +143,7 @@ class Experiment:
             taken.update(propensity_columns(list(frame.columns), roles.propensity, self.arms))
         if given is None:
             require_columns(roles.exclude, list(frame.columns))
-            found, left_out = infer_features(frame, [name for name in frame.columns if name not in taken])
+            found, left_out = infer_features(frame, [n for n in frame if n not in taken], dated=bool(roles.date))
             return tuple(found), left_out
         listed = {item.name if isinstance(item, Feature) else item: item for item in given}
         # Excluding a pinned feature is how a user answers a failed check.

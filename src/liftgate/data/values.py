@@ -1,80 +1,132 @@
-"""Columns as numbers, labels and dates, however they were typed."""
+"""A DataFrame's columns as numbers, labels and dates, however they were typed.
+
+Errors here name the column and never a value, since they may reach a report.
+"""
 
 import re
+import unicodedata
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
+from liftgate.data.cells import BadValueError
+from liftgate.data.dates import DateReader
+from liftgate.data.numbers import NO, YES, NumberReader
 from liftgate.errors import InputError
+from liftgate.params.data import Reading
 
-TRUTH_WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
+TRUTH_WORDS = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0*")
+_NUMBER = re.compile(r"[+-]?(\d{1,25}\.?\d{0,25}|\.\d{1,25})(e[+-]\d\d)?")
+_READING = Reading()
 
 
 def label_text(value: object) -> str:
     """A label as shown: trimmed, and 1.0 as 1."""
-    text = " ".join(str(value).split())
+    text = " ".join(unicodedata.normalize("NFC", str(value)).replace("\0", "").split())
+    if text.startswith(
+        ("'=", "'+", "'-", "'@")
+    ):  # as scores are written, to keep spreadsheets from running it
+        text = text[1:]
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 
 def label_key(value: object) -> str:
-    """A label as compared: two spellings with one key are one label."""
-    return label_text(value).casefold()
+    """A label as compared: two spellings with one key are one label.
+
+    Numerals compare by value, since pandas and spreadsheets turn 007 into 7 and 1.50 into 1.5.
+    """
+    key = unicodedata.normalize("NFKC", label_text(value)).casefold()
+    if not _NUMBER.fullmatch(key):
+        return key
+    digits = f"{Decimal(key):f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
     """Each row's place among the column's distinct values, −1 for a missing one, and those values."""
     try:
-        codes, distinct = pd.factorize(column)
+        codes, distinct = pd.factorize(column.array)
     except (TypeError, NotImplementedError):
         raise InputError(f"Column {column.name!r} holds lists or objects. Give one value a row.") from None
-    return codes, distinct.tolist()
+    values = np.asarray(distinct)
+    # As Python's float, a single-precision 0.1 would read 0.10000000149.
+    return codes, list(values) if values.dtype == np.float32 else distinct.tolist()
 
 
 def label_codes(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     """Number the labels in key order, with −1 for a missing one. Each is shown in its commonest spelling."""
-    codes, spellings = pd.factorize(column)
-    counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
-    texts = [label_text(spelling) for spelling in spellings.tolist()]
+    codes, spellings = distinct_values(column)
+    counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
+    texts = [label_text(spelling) for spelling in spellings]
+    keys = [label_key(text) for text in texts]
     shown: dict[str, str] = {}
-    for _, text in sorted(zip(-counts, texts, strict=True)):
-        if text:
-            shown.setdefault(text.casefold(), text)
+    for _, text, key in sorted(zip((-counts).tolist(), texts, keys, strict=True)):
+        if key:
+            shown.setdefault(key, text)
     order = {key: code for code, key in enumerate(sorted(shown))}
-    recode = np.array([*(order.get(text.casefold(), -1) for text in texts), -1], dtype=np.intp)
+    recode = np.array([*(order.get(key, -1) for key in keys), -1], dtype=np.intp)
     return recode[codes], [shown[key] for key in order]
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether the column's type is one of numbers or booleans, and not of text that may spell them."""
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return not categorical and bool(is_numeric_dtype(column.dtype) or is_bool_dtype(column.dtype))
+
+
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:
-    """Floats, with NaN for a missing value and 1 and 0 for yes and no."""
-    if pd.api.types.is_numeric_dtype(column):
+    """Floats, with NaN for a missing value, 1 and 0 for yes and no, and days for a duration."""
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(days=1)
+    if holds_numbers(column):
         return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    codes, labels = label_codes(column)
     try:
-        numbers = [
-            TRUTH_WORDS[text.casefold()] if text.casefold() in TRUTH_WORDS else float(text) for text in labels
-        ]
-    except ValueError:
+        return NumberReader(_READING, point_is_usual=True).read("", as_texts(column))
+    except BadValueError as bad:
         raise InputError(
-            f"Column {column.name!r} holds text where numbers, or yes and no, are expected. Correct it."
+            f"Column {column.name!r} should hold numbers, but its value in row {bad.row + 1:,} {bad.problem}. "
+            "Correct it, or leave it empty if it is missing."
         ) from None
-    return np.array([*numbers, np.nan])[codes]
 
 
 def as_dates(column: pd.Series) -> pd.Series:
-    """Timestamps without a zone. Text must be year-first, the one order that is never ambiguous."""
+    """Timestamps without a zone: those that had one are moved to UTC."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
+        return column
     try:
-        return pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
-    except (ValueError, TypeError):
+        moments = DateReader(_READING).read("", as_texts(column))
+    except BadValueError as bad:
         raise InputError(
-            f"Column {column.name!r} holds something other than dates such as 2026-03-31. "
-            "Convert it with pandas.to_datetime."
+            f"Column {column.name!r} should hold dates, but its value in row {bad.row + 1:,} {bad.problem}. "
+            "Write dates year first, or convert them with pandas.to_datetime."
         ) from None
+    return pd.Series(moments, index=column.index, name=column.name)
 
 
 def as_days(column: pd.Series) -> NDArray[np.float64]:
     """Whole days since 1970, with NaN for a missing date."""
     days = as_dates(column).to_numpy().astype("datetime64[D]")
     return np.where(np.isnat(days), np.nan, days.astype(np.int64))
+
+
+def as_texts(column: pd.Series) -> pa.Array:
+    """The values as a text file would hold them, with null for a missing one."""
+    if isinstance(column.dtype, pd.StringDtype):
+        texts = pa.array(column.array).cast(pa.string())
+        return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    codes, distinct = distinct_values(column)
+    spellings = pa.array([cell_text(value) for value in distinct], pa.string())
+    return spellings.take(pa.array(codes, mask=codes < 0))
+
+
+def cell_text(value: object) -> str:
+    """A typed value as text. A whole float loses its point, so that an id stored as 123.0 is 123."""
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

@@ -1,18 +1,24 @@
 """Where the data is, what its columns mean, and how it is split."""
 
-from typing import Literal
+import datetime
+import io
+import re
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from liftgate.params.section import Section
 
 FeatureType = Literal["number", "category", "date"]
+ColumnType = Literal["number", "category", "date", "text"]  # text is an id, kept exactly as typed
 Design = Literal["randomized", "observational"]
 
 
 class Feature(Section):
     name: str
+    """The column."""
     type: FeatureType
+    """`number`, `category` or `date`."""
 
 
 class Roles(Section):
@@ -51,11 +57,58 @@ class Roles(Section):
         return str(value) if isinstance(value, bool) else value
 
 
-class DataParams(Roles):
+class Reading(Section):
+    encoding: str = "utf-8"
+    """The encoding of a text file, such as `gbk`, `cp1252` or `utf-16`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a column whose values leave it open, as 1,234 does."""
+    date_format: str | None = None
+    """How a day is written, such as `%d/%m/%Y`, for dates that leave it open, as 01/02/2024 does."""
+    missing: tuple[str, ...] = ()
+    """Words that stand for a missing number or date, besides the usual NA, N/A, NULL, None and the like."""
+    sheet: str | None = None
+    """The sheet of a workbook to read, if more than one holds the columns."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=name)
+        except LookupError:
+            raise ValueError("Give a text encoding such as utf-8, gbk, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("date_format")
+    @classmethod
+    def _names_a_day(cls, pattern: str | None) -> str | None:
+        day = datetime.datetime(2024, 11, 23)
+        try:
+            if pattern is None or datetime.datetime.strptime(day.strftime(pattern), pattern) == day:
+                return pattern
+        except (ValueError, re.error):
+            pass
+        raise ValueError("Give a pattern with a day, a month and a year, such as %d/%m/%Y or %m/%d/%y")
+
+
+class DataParams(Reading, Roles):
     path: str
     """A file, a Parquet folder or a glob; a relative path starts at the project."""
-    features: tuple[Feature, ...] = Field(min_length=1)
+    outcome_window_days: NonNegativeInt = 0
+    """The days after `date` that an outcome takes to be final. Younger rows are left out."""
+    training_window_days: PositiveInt | None = None
+    """Use only this many days of rows, counted back from the newest mature `date`; null uses all."""
+    as_of: datetime.date | None = None
+    """The day that stands for now in the windows; null takes the day that the newest file was written."""
+    features: tuple[Feature, ...]
     """The columns to learn from, each a `number`, `category` or `date`. Other columns are ignored."""
+    ignored: tuple[str, ...] = ()
+    """Columns known to be of no use, such as free text. Any other unlisted column is reported as new."""
+
+    @model_validator(mode="after")
+    def _window_has_a_date(self) -> Self:
+        if self.outcome_window_days and self.date is None:
+            raise ValueError("outcome_window_days counts from each row's date, so set data.date too")
+        return self
 
 
 class HoldoutParams(Section):

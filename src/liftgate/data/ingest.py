@@ -1,0 +1,159 @@
+"""The training table: every file read as pinned, within the outcome and training windows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from liftgate.data.arms import MAX_ARMS, number_arms, propensity_columns
+from liftgate.data.columns import MIN_UNITS_PER_LEVEL
+from liftgate.data.experiment import FILE_CAMPAIGN, Experiment, role_columns
+from liftgate.data.headers import header_key
+from liftgate.data.read import open_table, to_frame, typed_batches
+from liftgate.data.sources import table_names
+from liftgate.data.tables import Table, require_size
+from liftgate.data.values import label_codes, label_key
+from liftgate.data.windows import apply_windows
+from liftgate.errors import listing
+from liftgate.params.data import ColumnType, DataParams, Reading, Roles
+
+
+@dataclass(frozen=True)
+class Ingested:
+    frame: pd.DataFrame
+    notices: list[str]  # names of columns and counts, never a cell
+    counts: dict[str, int]  # files, rows_read, immature, too_old and rows
+
+
+def read_training(
+    files: Sequence[Path],
+    params: DataParams,
+    *,
+    as_of: date,
+    also: Mapping[str, ColumnType] | None = None,
+    optional: Collection[str] = (),
+) -> Ingested:
+    """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent."""
+    features = {item.name: item.type for item in params.features if item.name not in params.exclude}
+    tables = open_tables(files, params, params)
+    roles = role_types(params, tables, params)
+    required = {
+        **roles,
+        **{name: kind for name, kind in features.items() if name not in roles or name in params.strata},
+    }
+    further = {
+        name: kind
+        for name, kind in (also or {}).items()
+        if name not in required and name != FILE_CAMPAIGN and (name not in optional or in_all(name, tables))
+    }
+    types = {**required, **further}
+    frame = read_tables(tables, types, params, params)
+    kept, counts, notices = apply_windows(frame, params, as_of)
+    notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])
+    notices += _rare_levels(kept, [name for name, kind in features.items() if kind == "category"])
+    return Ingested(
+        kept, notices, {"files": len(files), "rows_read": len(frame), **counts, "rows": len(kept)}
+    )
+
+
+def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = ()) -> Experiment:
+    return Experiment(frame, features=params.features, key=key, **experiment_roles(params, frame))
+
+
+def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, object]:
+    """The roles as `Experiment` takes them. Without a campaign column, each file is a campaign."""
+    named: dict[str, object] = {name: getattr(roles, name) for name in Roles.model_fields}
+    if roles.campaign is None and FILE_CAMPAIGN in frame:
+        named["campaign"] = FILE_CAMPAIGN
+    return named
+
+
+def open_tables(files: Sequence[Path], roles: Roles, reading: Reading) -> list[Table]:
+    named = zip(files, table_names(files), strict=True)
+    tables = [open_table(file, reading, role_columns(roles), name) for file, name in named]
+    require_size(tables)
+    return tables
+
+
+def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[str, ColumnType]:
+    """How the columns that have a role are read."""
+    types: dict[str | None, ColumnType] = dict.fromkeys(role_columns(roles), "category")
+    types.update({roles.id: "text", roles.cluster: "text", roles.date: "date", roles.outcome: "number"})
+    types.update(dict.fromkeys(_propensity_columns(roles, tables, reading), "number"))
+    return {name: kind for name, kind in types.items() if name}
+
+
+def read_tables(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+) -> pd.DataFrame:
+    """All files as one frame. Several files with no campaign column get one, which names each row's file."""
+    sizes = [0] * len(tables)
+
+    def batches() -> Iterator[pa.Table]:
+        for place, table in enumerate(tables):
+            with closing(typed_batches(table, types, reading)) as parts:
+                for part in parts:
+                    if not sizes[place]:
+                        _refuse_many_arms(part, roles)
+                    sizes[place] += len(part)
+                    yield part
+
+    frame = to_frame(batches())
+    if len(tables) > 1 and roles.campaign is None:
+        codes = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
+        frame[FILE_CAMPAIGN] = pd.Categorical.from_codes(codes, [table.name for table in tables])
+    return frame
+
+
+def read_arms(tables: Sequence[Table], roles: Roles, reading: Reading) -> pd.Series:
+    return read_tables(tables, {roles.treatment: "category"}, roles, reading)[roles.treatment]
+
+
+def in_all(name: str, tables: Sequence[Table]) -> bool:
+    return all(header_key(name) in map(header_key, table.header) for table in tables)
+
+
+def _propensity_columns(roles: Roles, tables: Sequence[Table], reading: Reading) -> list[str]:
+    """`COL`, and the columns `COL_<arm>`, for which the arms must be read first."""
+    if roles.propensity is None:
+        return []
+    key = label_key(roles.propensity)
+    names = [
+        name for name in tables[0].header if label_key(name).startswith(f"{key}_") and in_all(name, tables)
+    ]
+    if names:
+        arms = label_codes(read_arms(tables, roles, reading))[1]
+        names = propensity_columns(names, roles.propensity, arms)
+    return [*names, roles.propensity] if not names or in_all(roles.propensity, tables) else names
+
+
+def _refuse_many_arms(part: pa.Table, roles: Roles) -> None:
+    if roles.treatment in part.column_names:
+        arms = to_frame([part.select([roles.treatment])])[roles.treatment]
+        if len(label_codes(arms)[1]) > MAX_ARMS:
+            number_arms(arms, roles.control)
+
+
+def _new_columns(tables: Sequence[Table], known: Iterable[str]) -> list[str]:
+    keys = set(map(header_key, known))
+    names = {header_key(name): name for table in tables for name in table.header}
+    new = [name for key, name in names.items() if key not in keys and not key.startswith("unnamed: ")]
+    advice = "List a column under data.features to learn from it, or under data.ignored."
+    return [f"New columns were ignored: {listing(new)}. {advice}"] if new else []
+
+
+def _rare_levels(frame: pd.DataFrame, categories: Iterable[str]) -> list[str]:
+    notices = []
+    for name in categories:
+        counts = np.bincount(label_codes(frame[name])[0] + 1)[1:]
+        if len(rare := counts[counts < MIN_UNITS_PER_LEVEL]):
+            notices.append(
+                f"{len(rare):,} of the {len(counts):,} levels of {name!r} have fewer than {MIN_UNITS_PER_LEVEL} "
+                f"rows each, {rare.sum():,} in all, and are pooled."
+            )
+    return notices

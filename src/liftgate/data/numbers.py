@@ -1,0 +1,156 @@
+"""Text as numbers: 1234.5, 1.234,5, $1,234.50, (12), 12% and yes or no."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from liftgate.data.cells import (
+    NO_TEXT,
+    BadValueError,
+    Conventions,
+    cast_all,
+    distinct_texts,
+    flags,
+    matches,
+    may_contain,
+    setting,
+    tidy,
+)
+from liftgate.params.data import Reading
+
+YES = ("yes", "y", "true", "t", "是")
+NO = ("no", "n", "false", "f", "否")
+_DECORATED = (
+    r"^(?P<before>[(+-]?) ?(?:\p{Sc} ?)?(?P<sign>[(+-]?)(?P<digits>[0-9.,' ]*[0-9][.,]?)"
+    r"(?P<exponent>e[+-]?[0-9]+)? ?(?P<unit>[%\p{Sc}]?)(?P<after>[)-]?)$"
+)
+
+
+class Readings(NamedTuple):
+    """What texts mean under each decimal mark: NaN where they are no number under it."""
+
+    point: NDArray[np.float64]
+    comma: NDArray[np.float64]
+    truth: NDArray[np.bool_]  # a word for yes or no
+    word: NDArray[np.bool_]  # neither a number, yes, no nor missing
+
+
+class NumberReader:
+    """Reads one file's numbers, batch by batch, and remembers the decimal marks that it has seen.
+
+    1.234 and 1,234 follow the rest of their column, else the setting, else the file's other columns.
+    Failing those, 1.234 has a decimal point if `point_is_usual`, and anything else is refused.
+    """
+
+    def __init__(self, reading: Reading, *, point_is_usual: bool) -> None:
+        self._reading = reading
+        self._marks = Conventions()
+        self._point_is_usual = point_is_usual and reading.decimal != ","
+
+    def read(self, name: str, texts: pa.Array) -> NDArray[np.float64]:
+        if not self._reading.missing and (plain := self._read_plain(name, texts)) is not None:
+            return plain
+        texts = tidy(texts, self._reading.missing)
+        if (plain := self._read_plain(name, texts)) is not None:
+            return plain
+        places, distinct = distinct_texts(texts)
+        found = Readings(*(part[places] for part in interpret(distinct)))
+        _refuse_words(found)
+        self._learn_mark(name, found)
+        unclear = (
+            np.abs(found.point - found.comma, where=np.isfinite(found.point), out=np.zeros(len(texts))) > 0
+        )
+        mark = self._marks.by_column.get(name)
+        if mark is None and unclear.any():
+            mark = self._marks.by_column[name] = self._assume_mark(texts, unclear)
+        return found.comma if mark == "," else found.point
+
+    def _read_plain(self, name: str, texts: pa.Array) -> NDArray[np.float64] | None:
+        """The quick way, for bare digits whose mark is not in doubt."""
+        known = self._marks.by_column
+        if name not in known and not self._point_is_usual:
+            head = texts[:500]
+            if may_contain(texts, ".") or may_contain(texts, ","):
+                self._learn_mark(name, interpret(tidy(head, self._reading.missing)))
+                if name not in known:
+                    return None
+        if known.get(name) == ",":
+            if may_contain(texts, "."):
+                return None
+            return cast_all(pc.replace_substring(texts, ",", "."), pa.float64())
+        values = cast_all(texts, pa.float64())
+        if values is not None and name not in known and (np.abs(values) > np.floor(np.abs(values))).any():
+            known[name] = "."
+        return values
+
+    def _learn_mark(self, name: str, found: Readings) -> None:
+        by_point, by_comma = ~np.isnan(found.point), ~np.isnan(found.comma)
+        row = self._marks.learn(name, {".": by_point & ~by_comma, ",": by_comma & ~by_point})
+        if row is not None:
+            raise BadValueError(
+                row, "has another decimal mark than the values above it", "Write the whole column one way."
+            )
+
+    def _assume_mark(self, texts: pa.Array, unclear: NDArray[np.bool_]) -> str:
+        with_comma = unclear & flags(pc.match_substring(texts, ","))
+        if mark := self._reading.decimal:
+            return mark
+        if self._point_is_usual and not with_comma.any():
+            return "."
+        if shared := self._marks.shared:
+            return shared
+        raise BadValueError(
+            int((with_comma if with_comma.any() else unclear).argmax()),
+            "could have a decimal mark or a thousands separator",
+            f"Name the decimal mark, '.' or ',', with {setting('decimal', 'MARK')}.",
+            ambiguous=True,
+        )
+
+
+def interpret(texts: pa.Array) -> Readings:
+    """Every way to read tidied texts."""
+    parts = pc.extract_regex(
+        pc.replace_substring(pc.replace_substring(texts, "−", "-"), "’", "'"), _DECORATED
+    )
+    before, sign, digits, exponent, unit, after = parts.flatten()
+    signs = pc.binary_join_element_wise(before, sign, "|", after, "")
+    negative = flags(pc.is_in(signs, pa.array(["-|", "|-", "(|)"])))
+    positive = flags(pc.is_in(signs, pa.array(["|", "+|"])))
+    scale = np.select([negative, positive], [-1.0, 1.0], np.nan)
+    scale[flags(pc.equal(unit, "%"))] *= 100
+    point, comma = (_under_mark(digits, exponent, *marks) / scale for marks in (".,", ",."))
+    yes, no = (flags(pc.is_in(texts, pa.array(words))) for words in (YES, NO))
+    infinite, below = matches(texts, r"\+?inf(inity)?"), matches(texts, "-inf(inity)?")
+    for rows, value in ((yes, 1.0), (no, 0.0), (infinite, np.inf), (below, -np.inf)):
+        point[rows] = comma[rows] = value
+    return Readings(point, comma, yes | no, flags(texts.is_valid()) & np.isnan(point) & np.isnan(comma))
+
+
+def _under_mark(digits: pa.Array, exponent: pa.Array, mark: str, separator: str) -> NDArray[np.float64]:
+    gap = f"[{separator}' ]"
+    grouped = (
+        f"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+|[1-9][0-9]?({gap}[0-9]{{2}})+{gap}[0-9]{{3}}"  # or in lakhs
+    )
+    valid = matches(digits, f"({grouped}|[0-9]*)([{mark}][0-9]*)?")
+    valid &= ~(flags(pc.not_equal(exponent, "")) & flags(pc.match_substring(digits, separator)))
+    bare = pc.if_else(valid, digits, NO_TEXT)
+    for old, new in ((separator, ""), ("'", ""), (" ", ""), (",", ".")):
+        if may_contain(bare, old):
+            bare = pc.replace_substring(bare, old, new)
+    numbers = pc.binary_join_element_wise(bare, exponent, "").cast(pa.float64())
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+def _refuse_words(found: Readings) -> None:
+    # Among amounts, a stray "y" is a slip and not a 1.
+    other_numbers = (~np.isin(found.point, (0, 1)) & ~(np.isnan(found.point) & np.isnan(found.comma))).any()
+    strays = found.word | found.truth if other_numbers and not found.word.any() else found.word
+    if strays.any():
+        raise BadValueError(
+            int(strays.argmax()),
+            "is not a number, nor yes or no" if found.word.any() else "is a word among numbers",
+            f"Correct it, or if it stands for a missing value say so with {setting('missing', 'WORD')}.",
+        )

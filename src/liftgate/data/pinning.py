@@ -1,0 +1,164 @@
+"""Deciding once which columns of a file are features, and of what type."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from liftgate.data.arms import number_arms
+from liftgate.data.cells import CellError
+from liftgate.data.columns import SAMPLE_ROWS, Verdict, default_key, judge, written_by_score
+from liftgate.data.experiment import Experiment, role_columns
+from liftgate.data.headers import header_key
+from liftgate.data.ingest import experiment_roles, in_all, open_tables, read_arms, read_tables, role_types
+from liftgate.data.read import find_columns, to_frame, typed_batches
+from liftgate.data.tables import Table
+from liftgate.errors import InputError
+from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
+
+_SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "dose")
+
+
+@dataclass(frozen=True)
+class PinnedColumn:
+    name: str
+    role: str  # a role's name, "feature", "excluded" or "left out"
+    type: ColumnType | None  # None for a column that is not read
+    reason: str  # why it is left out, or what to know about its type; often empty
+
+
+@dataclass(frozen=True)
+class Pinned:
+    data: DataParams
+    key: tuple[str, ...]  # the columns that identify a row, for holdout.key
+    columns: tuple[PinnedColumn, ...]  # in the file's order
+
+
+def pin_columns(
+    files: Sequence[Path], roles: Roles, reading: Reading, path: str, categories: Collection[str] = ()
+) -> Pinned:
+    """Type every column. Those named in `categories` are categories, whatever they hold."""
+    tables = open_tables(files, roles, reading)
+    roles = _spelled_as_in(tables[0], roles)
+    types = role_types(roles, tables, reading)
+    chosen = [tables[0].header[place] for place in find_columns(tables[0], categories).values()]
+    verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
+    verdicts |= {name: Verdict("category") for name in chosen if name not in (*types, *roles.exclude)}
+    features = _features(verdicts)
+    _try_reading(tables, types, features, reading)
+    assigned = read_arms(tables, roles, reading)
+    settings = {
+        **{name: getattr(roles, name) for name in Roles.model_fields},
+        **{name: getattr(reading, name) for name in Reading.model_fields},
+        "control": number_arms(assigned, roles.control)[1][0],
+    }
+    ignored = tuple(name for name, verdict in verdicts.items() if verdict.type is None)
+    data = DataParams(path=path, features=features, ignored=ignored, **settings)
+    return Pinned(data, default_key(roles, features), _describe(tables, roles, types, verdicts))
+
+
+def read_experiment(
+    files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = ()
+) -> Experiment:
+    """The experiment in `files`, with features chosen as for a project. `numbers` are kept, but not as features."""
+    tables = open_tables(files, roles, reading)
+    roles = _spelled_as_in(tables[0], roles)
+    types: dict[str, ColumnType] = {**dict.fromkeys(numbers, "number"), **role_types(roles, tables, reading)}
+    verdicts = _judge_columns(tables, roles, reading, taken=types)
+    features = _features(verdicts)
+    frame = read_tables(tables, {**types, **{item.name: item.type for item in features}}, roles, reading)
+    data = Experiment(frame, features=features, **experiment_roles(roles, frame))
+    data.left_out = {name: verdict.reason for name, verdict in verdicts.items() if verdict.type is None}
+    return data
+
+
+def _spelled_as_in(table: Table, roles: Roles) -> Roles:
+    """The roles with their columns named as the file names them."""
+    places = find_columns(table, [*role_columns(roles), *roles.exclude])
+    names = {name: table.header[place] for name, place in places.items()}
+    single = {role: names.get(getattr(roles, role)) for role in _SINGLE_ROLES}
+    if single["treatment"] == single["outcome"]:
+        raise InputError(f"{roles.outcome!r} is both the treatment and the outcome. Name two columns.")
+    several = {role: tuple(names[name] for name in getattr(roles, role)) for role in ("strata", "exclude")}
+    return roles.model_copy(update={**single, **several})
+
+
+def _judge_columns(
+    tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]
+) -> dict[str, Verdict]:
+    """A verdict on each column without a role. Only those that the first rows reject are read in full."""
+    first = tables[0].header
+    used = {first[place] for place in find_columns(tables[0], taken).values()} | set(roles.exclude)
+    names = [name for name in first if name not in used]
+    scores = written_by_score(first, names)
+    shared = [name for name in names if name not in scores and in_all(name, tables)]
+    sample = to_frame(_first_rows(tables, dict.fromkeys(shared), reading)) if shared else pd.DataFrame()
+    dated = roles.date is not None
+    verdicts = scores | {
+        name: judge(sample[name].iloc[:SAMPLE_ROWS], reading, dated=dated) for name in shared
+    }
+    doubtful = [name for name in shared if verdicts[name].type is None]
+    if doubtful and len(sample) > SAMPLE_ROWS:
+        whole = read_tables(tables, dict.fromkeys(doubtful), roles, reading)
+        verdicts |= {name: judge(whole[name], reading, dated=dated) for name in doubtful}
+    known = set(map(header_key, first))
+    elsewhere = [name for table in tables[1:] for name in table.header if header_key(name) not in known]
+    return {
+        name: verdicts.get(name, Verdict(None, "it is not in every file")) for name in [*names, *elsewhere]
+    }
+
+
+def _first_rows(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], reading: Reading
+) -> Iterator[pa.Table]:
+    """Batches until there are more rows than the sample needs, or no more."""
+    rows = 0
+    for table in tables:
+        with closing(typed_batches(table, types, reading)) as batches:
+            for batch in batches:
+                yield batch
+                if (rows := rows + len(batch)) > SAMPLE_ROWS:
+                    return
+
+
+def _try_reading(
+    tables: Sequence[Table], roles: Mapping[str, ColumnType], features: Sequence[Feature], reading: Reading
+) -> None:
+    """Meet a stray word or an ambiguous date now, while the options that settle it are at hand."""
+    for table in tables:
+        find_columns(table, roles)
+    try:
+        for _ in _first_rows(tables, {**roles, **{item.name: item.type for item in features}}, reading):
+            pass
+    except CellError as error:
+        if error.column is None or error.column in roles:
+            raise
+        advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
+        raise CellError(f"{error}\n{advice}", error.public) from None
+
+
+def _features(verdicts: Mapping[str, Verdict]) -> tuple[Feature, ...]:
+    kept = [Feature(name=name, type=verdict.type) for name, verdict in verdicts.items() if verdict.type]
+    return tuple(sorted(kept, key=lambda feature: header_key(feature.name)))
+
+
+def _describe(
+    tables: Sequence[Table], roles: Roles, types: Mapping[str, ColumnType], verdicts: Mapping[str, Verdict]
+) -> tuple[PinnedColumn, ...]:
+    role_of = dict.fromkeys(roles.strata, "strata") | {
+        getattr(roles, role): role for role in _SINGLE_ROLES[::-1]
+    }
+    type_of = {header_key(name): kind for name, kind in types.items()}
+    columns = []
+    for name in dict.fromkeys([*tables[0].header, *verdicts]):
+        if name in verdicts:
+            kind, reason = verdicts[name]
+            columns.append(PinnedColumn(name, "feature" if kind else "left out", kind, reason))
+        elif header_key(name) in type_of:
+            columns.append(PinnedColumn(name, role_of.get(name, "propensity"), type_of[header_key(name)], ""))
+        else:
+            columns.append(PinnedColumn(name, "excluded", None, ""))
+    return tuple(columns)
