@@ -1,0 +1,26 @@
+"""The two checks that every fit makes, since a model that fails them looks fine and is wrong."""
+
+from liftgate.checks.balance import check_randomized_balance, unbalanced
+from liftgate.checks.imbalance import measure_imbalance
+from liftgate.checks.leakage import check_leakage
+from liftgate.checks.survey import Survey
+from liftgate.data.encoding import Encoder
+from liftgate.data.experiment import Experiment
+from liftgate.errors import BlockedError
+from liftgate.params.checks import ChecksParams
+
+
+def refuse_unsafe(
+    data: Experiment, params: ChecksParams | None = None, encoder: Encoder | None = None
+) -> None:
+    """Raise BlockedError if a feature leaks the outcome, or differs between randomised arms."""
+    waived = params.waive if params else {}
+    survey, findings = Survey(data, encoder), []
+    if "data.leakage" not in waived:
+        findings.append(check_leakage(survey))
+    if data.randomized and "assignment.balance" not in waived:
+        imbalances = measure_imbalance(survey)
+        if unbalanced(imbalances):
+            findings.append(check_randomized_balance(survey, imbalances))
+    if failed := [finding for finding in findings if finding.status == "fail"]:
+        raise BlockedError("\n\n".join(f"Blocked by {finding.name}: {finding}" for finding in failed))
