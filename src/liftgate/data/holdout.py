@@ -45,7 +45,12 @@ class KeyRule:
 
 def in_holdout(unit_hashes: Hashes, share: float) -> NDArray[np.bool_]:
     """A larger share only adds units to the holdout."""
-    return np.asarray(mix(unit_hashes ^ _HOLDOUT_SALT) < np.uint64(share * 2.0**64))
+    return np.asarray(holdout_position(unit_hashes) < np.uint64(share * 2.0**64))
+
+
+def holdout_position(unit_hashes: Hashes) -> Hashes:
+    """Units join the holdout from the lowest position up."""
+    return mix(unit_hashes ^ _HOLDOUT_SALT)
 
 
 def mix(values: Hashes) -> Hashes:
@@ -56,6 +61,15 @@ def mix(values: Hashes) -> Hashes:
         mixed *= np.uint64(factor)
     mixed ^= mixed >> np.uint64(31)
     return mixed
+
+
+def unmix(hashes: Hashes) -> Hashes:
+    """The inverse of `mix`."""
+    values = hashes.copy()
+    for shift, factor in ((31, 0x94D049BB133111EB), (27, 0xBF58476D1CE4E5B9), (30, 1)):
+        values ^= (values >> np.uint64(shift)) ^ (values >> np.uint64(2 * shift))
+        values *= np.uint64(pow(factor, -1, 2**64))
+    return values - np.uint64(0x9E3779B97F4A7C15)
 
 
 def hash_values(column: pd.Series) -> Hashes:
