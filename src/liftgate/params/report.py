@@ -4,4 +4,5 @@ from liftgate.params.section import Section
 
 
 class ReportParams(Section):
-    pass
+    by: tuple[str, ...] = ()
+    """Columns, known before the treatment, by whose values or ranges the effects are also shown."""

@@ -1,0 +1,1 @@
+"""What an experiment says about its arms, and about the models that rank its units."""

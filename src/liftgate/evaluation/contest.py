@@ -1,0 +1,145 @@
+"""Judge models, or anyone's scores, on an experiment."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from liftgate.data.experiment import Experiment
+from liftgate.errors import InputError, listing, require_columns
+from liftgate.evaluation.buckets import Cuts
+from liftgate.evaluation.contestants import as_estimates, chosen_arm, is_model
+from liftgate.evaluation.crossfit import open_market
+from liftgate.evaluation.effects import average_effects, effects_by
+from liftgate.evaluation.entry import Entry
+from liftgate.evaluation.policy import Market, untargeted
+from liftgate.evaluation.results import Comparison, Evaluation
+from liftgate.evaluation.robust import Contrast, Mask
+from liftgate.evaluation.unseen import trained_on
+from liftgate.params.load import parse
+from liftgate.params.targeting import TargetingParams
+
+ALL_PAIRS_UP_TO = 6  # contestants; beyond that, each is compared with the first only
+
+
+def evaluate(
+    data: Experiment,
+    contestants: Mapping[str, Any] | None = None,
+    *,
+    arm: str | None = None,
+    by: str | Iterable[str] = (),
+    buckets: Cuts = 10,
+    seed: int = 0,
+    **money: Any,
+) -> Evaluation:
+    """The arms' effects, and each contestant's AUUC, gain, policy value and more, all with intervals.
+
+    A contestant is an UpliftModel, or scores in which higher means treat first: a Series (paired by index),
+    an array, the name of a column, or a DataFrame with a column per arm. With several treatments, `arm` says
+    which one plain scores are for. Rows that a model trained on are left out for every contestant.
+    `by` names columns to show effects by. `buckets` is a number, or the scores between buckets.
+    `money` takes the keys of params' `targeting`, such as `value`, `cost` and `budget`.
+    """
+    if not isinstance(data, Experiment):
+        raise InputError(
+            f"Expected an Experiment, not {type(data).__name__}. Wrap it: Experiment(frame, ...)."
+        )
+    contestants = {} if contestants is None else contestants
+    if not isinstance(contestants, Mapping):
+        raise InputError(
+            'Name what is to be judged, as in evaluate(data, {"ours": model, "theirs": scores}).'
+        )
+    params, arm = parse(TargetingParams, money, "evaluate"), chosen_arm(data, arm)
+    data.require_complete()
+    estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
+    unseen, notices = _unseen_by_all(data, contestants)
+
+    whole = require_market(open_market(data, params, seed), data)
+    judged = whole if unseen.all() else open_market(data, params, seed, unseen)
+    if judged is None:
+        raise InputError(
+            f"{notices[0]} That leaves too few, since a model's score on its own training rows means nothing.\n"
+            "Judge it on the holdout from data.split(), or on a later experiment. If these rows are new "
+            "and merely reuse ids or values, pass model.estimate(frame) in place of the model."
+        )
+    entries = {name: Entry(judged, each.take(judged.rows)) for name, each in estimates.items()}
+    names = list(entries)
+    pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
+    by = [by] if isinstance(by, str) else by
+    return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=notices)
+
+
+def require_market(market: Market | None, data: Experiment) -> Market:
+    if market is None:
+        raise InputError(
+            f"No effect can be measured: each of {listing(data.arms)} needs at least two independent units "
+            "that could have had any arm. Add data, or check the strata, cluster and propensity columns."
+        )
+    return market
+
+
+def summarize(
+    data: Experiment,
+    whole: Market,
+    entries: Mapping[str, Entry],
+    by: Iterable[str] = (),
+    *,
+    buckets: Cuts = 10,
+    pairs: Iterable[tuple[str, str]] = (),
+    notices: Iterable[str] = (),
+) -> Evaluation:
+    """Effects on the `whole` market, and the entries' figures on theirs."""
+    robust, roles, names = whole.robust, data.roles, list(entries)
+    notices = list(notices)
+    if left_out := len(data) - len(whole):
+        notices.append(
+            f"{left_out:,} of {len(data):,} rows are left out: units like them almost never had some arm."
+        )
+    differences = {pair: entries[pair[0]].less(entries[pair[1]]) for pair in pairs}
+    groups = {
+        name: effects_by(
+            robust, data.frame[name].iloc[whole.rows], ranges=name not in (roles.id, roles.cluster)
+        )
+        for name in _group_columns(data, by)
+    }
+    campaigns = data.frame[roles.campaign].iloc[whole.rows] if roles.campaign else None
+    return Evaluation(
+        outcome=roles.outcome,
+        lower_is_better=roles.lower_is_better,
+        arms=data.arms,
+        rows=len(whole),
+        judged_rows=len(entries[names[0]].market) if names else 0,
+        baseline=robust.measure(Contrast({0: 1.0})),
+        effects=average_effects(robust),
+        groups=groups,
+        campaigns=() if campaigns is None else effects_by(robust, campaigns, ranges=False),
+        untargeted=untargeted(whole),
+        models={name: entry.result(buckets) for name, entry in entries.items()},
+        comparisons=tuple(
+            Comparison(first=first, second=second, auuc=auuc, policy_value=value)
+            for (first, second), (auuc, value) in differences.items()
+        ),
+        notices=tuple(notices),
+    )
+
+
+def _group_columns(data: Experiment, by: Iterable[str]) -> list[str]:
+    names, roles = list(by), data.roles
+    require_columns(names, list(data.frame.columns))
+    if later := [name for name in names if name in (roles.treatment, roles.outcome, roles.dose)]:
+        raise InputError(
+            f"Effects cannot be shown by {listing(later)}. Name columns known before the treatment."
+        )
+    return names
+
+
+def _unseen_by_all(data: Experiment, contestants: Mapping[str, Any]) -> tuple[Mask, list[str]]:
+    unseen, notices = np.ones(len(data), dtype=bool), []
+    for name, contestant in contestants.items():
+        if is_model(contestant) and (seen := trained_on(contestant, data)).any():
+            unseen &= ~seen
+            notices.append(
+                f"{name!r} trained on {seen.sum():,} of the {len(data):,} rows, so none is judged on those."
+            )
+    return unseen, notices

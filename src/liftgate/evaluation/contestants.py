@@ -1,0 +1,142 @@
+"""Whatever is to be judged, as estimates for the experiment's own rows and arms."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from liftgate.data.arms import find_arm
+from liftgate.data.experiment import Experiment
+from liftgate.data.holdout import Hashes, KeyRule
+from liftgate.data.values import as_numbers
+from liftgate.errors import InputError, listing, require_columns, suggestion
+from liftgate.estimates import Estimates
+from liftgate.evaluation.robust import Floats, Mask
+from liftgate.params.data import Feature, Roles
+
+
+class Model(Protocol):
+    """What judging needs of an UpliftModel."""
+
+    @property
+    def arms(self) -> tuple[str, ...]: ...
+    @property
+    def roles(self) -> Roles: ...
+    @property
+    def inputs(self) -> tuple[Feature, ...]: ...
+    @property
+    def key(self) -> KeyRule: ...
+    @property
+    def trained_rows(self) -> Hashes: ...
+    def seen(self, data: Experiment) -> Mask: ...
+    def estimate(self, frame: pd.DataFrame) -> Estimates: ...
+
+
+def is_model(contestant: object) -> bool:
+    return all(hasattr(type(contestant), method) for method in ("estimate", "seen"))
+
+
+def chosen_arm(data: Experiment, arm: str | None) -> str | None:
+    """The experiment's spelling of `arm`; with two arms there is nothing to choose."""
+    if arm is None:
+        return data.arms[1] if len(data.arms) == 2 else None
+    if not (place := find_arm(str(arm), data.arms)):
+        hint = suggestion(str(arm), data.arms[1:])
+        raise InputError(f"{arm!r} is not a treatment arm.{hint}\nThey are {listing(data.arms[1:])}.")
+    return data.arms[place]
+
+
+def as_estimates(name: str, contestant: Any, data: Experiment, arm: str | None) -> Estimates:
+    """One row per row of `data`. Plain scores have no baseline, so theirs is NaN."""
+    if is_model(contestant):
+        _require_same_question(name, contestant, data)
+        contestant = contestant.estimate(data.frame)
+    if isinstance(contestant, Estimates):
+        estimates = contestant
+    else:
+        columns = _score_columns(name, contestant, data, arm)
+        uplift = np.column_stack([_aligned(name, column, data.frame) for column in columns.values()])
+        rows = len(uplift)
+        estimates = Estimates(tuple(columns), uplift, np.full(rows, np.nan), np.ones(rows, bool), data.sign)
+    if len(estimates.uplift) != len(data):
+        raise InputError(
+            f"{name!r} has {len(estimates.uplift):,} scores for {len(data):,} rows. Score every row."
+        )
+    if gaps := np.count_nonzero(~np.isfinite(estimates.uplift).all(axis=1)):
+        raise InputError(
+            f"{name!r} is missing or infinite in {gaps:,} of {len(data):,} rows. Leaving those out could flatter "
+            "it: score every row, with a low score for those that it would not treat."
+        )
+    return on_arms_of(data, estimates, name, arm)
+
+
+def on_arms_of(data: Experiment, estimates: Estimates, name: str, arm: str | None = None) -> Estimates:
+    """Spell the arms as the experiment does, and keep only `arm` if one is named."""
+    places = [find_arm(own, data.arms) for own in estimates.arms]
+    kept = {data.arms[p]: column for column, p in enumerate(places) if p and arm in (None, data.arms[p])}
+    if not kept or (arm is None and len(kept) < len(places)):
+        raise InputError(
+            f"{name!r} scores the arms {listing(estimates.arms)}, but the treatments to judge are "
+            f"{listing([arm] if arm else data.arms[1:])}. Name an arm that both have, with arm=."
+        )
+    uplift = estimates.uplift if len(kept) == len(places) else estimates.uplift[:, list(kept.values())]
+    return replace(estimates, arms=tuple(kept), uplift=uplift, sign=data.sign)
+
+
+def _require_same_question(name: str, model: Model, data: Experiment) -> None:
+    if find_arm(model.arms[0], data.arms) != 0:
+        raise InputError(
+            f"{name!r} was trained with the control {model.arms[0]!r}, and this data's is {data.arms[0]!r}. "
+            "Give both the same control."
+        )
+    ours, theirs = data.roles, model.roles
+    if ours.outcome == theirs.outcome and ours.lower_is_better != theirs.lower_is_better:
+        raise InputError(f"{name!r} and the data differ in lower_is_better. Give both the same direction.")
+
+
+def _score_columns(name: str, scores: Any, data: Experiment, arm: str | None) -> dict[str, Any]:
+    """By arm. Of a table, only the columns named after an arm count: any other is spare."""
+    if isinstance(scores, pd.DataFrame):
+        labels = [str(column).removeprefix("uplift_") for column in scores.columns]
+        places = {treatment: find_arm(treatment, labels) for treatment in data.arms[1:]}
+        if found := {treatment: scores.iloc[:, p] for treatment, p in places.items() if p is not None}:
+            return found
+        raise InputError(
+            f"{name!r} is a table with the columns {listing(scores.columns)}. Pass the one column that holds "
+            f"the scores, or name a column after each arm: {listing(data.arms[1:])}."
+        )
+    if arm is None:
+        raise InputError(
+            f"Which arm does {name!r} score? The treatments are {listing(data.arms[1:])}.\n"
+            "Name one with --arm (arm= in Python, or pass a DataFrame with a column for each)."
+        )
+    if isinstance(scores, str):
+        require_columns([scores], list(data.frame.columns))
+        scores = data.frame[scores]
+    return {arm: scores}
+
+
+def _aligned(name: str, scores: Any, frame: pd.DataFrame) -> Floats:
+    """A Series is paired with the rows by its index; only an array, which has none, goes by position."""
+    if not isinstance(scores, pd.Series):
+        values = np.asarray(scores)
+        if values.ndim not in (1, 2) or values.size != len(values):
+            raise InputError(
+                f"{name!r} must be an UpliftModel, a column's name, or one score per row; it is a "
+                f"{type(scores).__name__} of shape {values.shape}. For another library's model, pass its scores."
+            )
+        return as_numbers(pd.Series(values.ravel(), name=name))
+    if not scores.index.equals(frame.index):
+        unique = scores.index.is_unique and frame.index.is_unique
+        places = scores.index.get_indexer(frame.index) if unique else None
+        if places is None or (places < 0).any():
+            fault = (
+                "labels repeat" if places is None else f"it lacks {(places < 0).sum():,} of the rows' labels"
+            )
+            raise InputError(
+                f"{name!r} cannot be paired with the data by its index: {fault}. Give it the data's index, "
+                "or pass .to_numpy() if it is in the same order."
+            )
+        scores = scores.iloc[places]
+    return as_numbers(scores.rename(name))

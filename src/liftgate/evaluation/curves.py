@@ -1,0 +1,73 @@
+"""What treating the top of a ranking yields, at many depths for the price of one."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from liftgate.evaluation.intervals import Interval
+from liftgate.evaluation.ranking import Ranking
+from liftgate.evaluation.robust import Codes, Contrast, Floats, RobustScores
+
+DEPTHS = np.arange(1, 21) / 20
+_NOTHING = Contrast({})
+
+
+class Curve:
+    """The mean of `contrast` × [row is in the top q], less a multiple of `reference` on all rows.
+
+    The depths cut the ranking into a few cells. Every point is a weighted sum of the cells' totals, so their
+    covariance, from one pass over the rows, gives every point's error.
+    """
+
+    def __init__(
+        self,
+        robust: RobustScores,
+        ranking: Ranking,
+        contrast: Contrast,
+        reference: Contrast = _NOTHING,
+        depths: Floats = DEPTHS,
+    ) -> None:
+        self._robust, self._places = robust, depths * len(robust)
+        cell, self._bounds = _cut(ranking, self._places)
+        self._sizes = np.diff(self._bounds)
+        terms = [contrast] if reference is _NOTHING else [contrast, reference]
+        columns = [np.ones(len(robust)), *map(robust.values, terms)]
+        self._totals = np.array([np.bincount(cell, column) for column in columns[1:]])
+        self._products = _products_by_unit(columns, cell, robust.groups)
+        arms = [*contrast.weights, *reference.weights]
+        self._noise = np.array([[np.bincount(cell, robust.noise(a, b, arms)) for a in terms] for b in terms])
+
+    def points(self, reference_share: Floats | float = 0.0) -> list[Interval]:
+        shares = np.broadcast_to(reference_share, self._places.shape)
+        return [self._point(place, share) for place, share in zip(self._places, shares, strict=True)]
+
+    def _point(self, place: float, reference_share: float) -> Interval:
+        # A tie that straddles the cut counts in part, as it would on average over every order.
+        inside = np.clip((place - self._bounds[:-1]) / self._sizes, 0, 1)
+        weights = np.array([inside, np.full(len(inside), -reference_share)])[: len(self._totals)]
+        estimate = (weights * self._totals).sum() / len(self._robust)
+        # A row that joins the top pushes out one at the cut.
+        at_cut = (self._bounds[:-1] < place + 1) & (self._bounds[1:] > place - 1)
+        displaced = self._totals[0, at_cut].sum() / self._sizes[at_cut].sum()
+        centre = displaced * (place / len(self._robust) - inside) - estimate
+        influence = np.vstack([centre, weights]).ravel()
+        floors = np.einsum("ac,abc,bc->c", weights, self._noise, weights)
+        share = self._sizes[floors > 0].sum() / len(self._robust)
+        return self._robust.interval(estimate, influence @ self._products @ influence, floors.sum(), share)
+
+
+def _cut(ranking: Ranking, places: Floats) -> tuple[Codes, Codes]:
+    """Each row's cell, and the cells' bounds. A step that a cut falls in is a cell of its own."""
+    steps = np.searchsorted(ranking.bounds, places, side="right") - 1
+    firsts = np.unique([0, *steps, *(steps + (ranking.bounds[steps] < places)), len(ranking.sizes)])
+    cell_of_step = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+    return cell_of_step[ranking.step], ranking.bounds[firsts]
+
+
+def _products_by_unit(columns: list[Floats], cell: Codes, groups: Codes | None) -> Floats:
+    """Σ over independent units of the outer product of their totals, by column and cell."""
+    if groups is None:
+        return np.block([[np.diag(np.bincount(cell, a * b)) for a in columns] for b in columns])
+    cells = int(cell.max()) + 1
+    places = np.concatenate([cell + number * cells for number in range(len(columns))])
+    totals = csr_array((np.concatenate(columns), (np.tile(groups, len(columns)), places)))
+    return np.asarray((totals.T @ totals).toarray())

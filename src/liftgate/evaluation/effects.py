@@ -1,0 +1,122 @@
+"""Average effects, overall and by group."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from liftgate.data.values import label_codes
+from liftgate.evaluation.intervals import Interval
+from liftgate.evaluation.results import Effect, GroupEffect
+from liftgate.evaluation.robust import Codes, Contrast, RobustScores, effect_of
+
+# A label is shown only when it stands for many people, so that grouping by an id names nobody.
+MIN_GROUP_ROWS = 50
+MIN_GROUP_UNITS = 10
+MAX_GROUPS = 60
+MAX_NUMBER_LABELS = 12
+POOLED, MISSING = "(other)", "(missing)"
+
+
+def average_effects(robust: RobustScores) -> dict[str, Effect]:
+    effects = {}
+    for arm in robust.treatments:
+        ate, att = robust.measure(effect_of(arm)), _effect_on_treated(robust, arm)
+        effects[robust.arms[arm]] = Effect(
+            ate=ate.estimate,
+            ate_se=ate.se,
+            att=att.estimate,
+            att_se=att.se,
+            ate_interval=ate,
+            att_interval=att,
+        )
+    return effects
+
+
+def _effect_on_treated(robust: RobustScores, arm: int) -> Interval:
+    """Σψ/n_a with ψ = ([w = a] − [w = 0]·e_a/e_0)(y − m_0) = e_a·Γ + ([w = a] − e_a)(m_a − m_0)."""
+    treated, chance = 1.0 * (robust.w == arm), robust.propensity[arm]
+    psi = effect_of(arm) * chance + Contrast({}, (treated - chance) * (robust.means[arm] - robust.means[0]))
+    return ratio(robust, psi, Contrast({}, treated))
+
+
+def ratio(robust: RobustScores, above: Contrast, below: Contrast) -> Interval:
+    """One mean over another, with its error by the delta method."""
+    scale = robust.values(below).mean()
+    estimate = robust.values(above).mean() / scale
+    error = robust.measure(above - below * estimate)
+    return Interval.of(estimate, error.se / abs(scale), error.df)
+
+
+def measure_if_possible(robust: RobustScores, contrast: Contrast) -> Interval | None:
+    return robust.measure(contrast) if robust.can_measure(contrast) else None
+
+
+def effects_by(robust: RobustScores, column: pd.Series, *, ranges: bool = True) -> tuple[GroupEffect, ...]:
+    """Effects by a column's values. With `ranges`, dates go by month and numbers of many values by fifths."""
+    codes, labels = _groups_of(column, ranges)
+    codes, labels = _pool_small(codes, labels, robust)
+    groups = []
+    for code, rows in rows_by_code(codes):
+        part = robust.take(rows)
+        if len(part) >= MIN_GROUP_ROWS:
+            effects = {part.arms[arm]: measure_if_possible(part, effect_of(arm)) for arm in part.treatments}
+            groups.append(GroupEffect(label=labels[code], rows=len(part), effects=effects))
+    return tuple(groups)
+
+
+def rows_by_code(codes: Codes) -> Iterator[tuple[int, Codes]]:
+    """The rows of each code that occurs."""
+    counts = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")  # small codes sort fast
+    for code, rows in enumerate(np.split(order, np.cumsum(counts)[:-1])):
+        if len(rows):
+            yield code, rows
+
+
+def _groups_of(column: pd.Series, ranges: bool) -> tuple[Codes, list[str]]:
+    if ranges and pd.api.types.is_datetime64_any_dtype(column):
+        codes, months = pd.factorize(column.dt.year * 100 + column.dt.month, sort=True)
+        labels = [f"{month // 100:.0f}-{month % 100:02.0f}" for month in months]
+    elif ranges and pd.api.types.is_numeric_dtype(column):
+        codes, labels = _ranges_of(column)
+    else:
+        codes, labels = _labels_of(column)
+    return np.where(codes < 0, len(labels), codes), [*labels, MISSING]
+
+
+def _labels_of(column: pd.Series) -> tuple[Codes, list[str]]:
+    lone = ~column.duplicated(keep=False) & column.notna()  # tidying a million ids one by one would be slow
+    codes, labels = label_codes(column.mask(lone) if lone.any() else column)
+    return np.where(lone, len(labels), codes), [*labels, POOLED]
+
+
+def _ranges_of(column: pd.Series) -> tuple[Codes, list[str]]:
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.nunique() <= MAX_NUMBER_LABELS:
+        codes, distinct = pd.factorize(column, sort=True)
+        return codes, [str(value).removesuffix(".0") for value in distinct]
+    known = values[np.isfinite(values)]
+    # Round edges read better, and are nobody's own value.
+    decimals = 1 - int(np.floor(np.log10(np.ptp(np.quantile(known, [0.1, 0.9])) or np.ptp(known))))
+    edges = np.unique(np.quantile(known, [0.2, 0.4, 0.6, 0.8]).round(decimals))
+    shown = [f"{edge:,.{max(decimals, 0)}f}" for edge in edges]
+    between = [f"over {low} to {high}" for low, high in pairwise(shown)]
+    codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+    return codes, [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
+
+
+def _pool_small(codes: Codes, labels: list[str], robust: RobustScores) -> tuple[Codes, list[str]]:
+    rows = units = np.bincount(codes, minlength=len(labels))
+    if robust.groups is not None:
+        units = np.bincount(
+            pd.unique(robust.groups * len(labels) + codes) % len(labels), minlength=len(labels)
+        )
+    large = np.flatnonzero(
+        (rows >= MIN_GROUP_ROWS) & (units >= MIN_GROUP_UNITS) & (np.array(labels) != POOLED)
+    )
+    kept = np.sort(large[np.argsort(-rows[large], kind="stable")[:MAX_GROUPS]])
+    recode = np.full(len(labels), len(kept))
+    recode[kept] = np.arange(len(kept))
+    return recode[codes], [*(labels[code] for code in kept), POOLED]

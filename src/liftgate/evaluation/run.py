@@ -1,0 +1,88 @@
+"""The evaluation of a run: effects on all rows, and each learner on the holdout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from liftgate.data.experiment import Experiment
+from liftgate.estimates import AverageEffects, Estimates
+from liftgate.evaluation.contest import require_market, summarize
+from liftgate.evaluation.crossfit import market_of, open_market
+from liftgate.evaluation.entry import Entry
+from liftgate.evaluation.policy import Market
+from liftgate.evaluation.profit import deployed_policies, measure_segments, profit_by_depth
+from liftgate.evaluation.results import Evaluation
+from liftgate.evaluation.robust import Codes, Floats, Mask
+from liftgate.files import write_json
+from liftgate.params.project import Params
+
+if TYPE_CHECKING:
+    from liftgate.model import UpliftModel
+
+CHALLENGER = "stack"
+RESULTS_FILE = "evaluation.json"
+ROWS_FILE = "holdout.npz"  # row by row, so never for a report or for MLflow
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """What the gate would otherwise fit and predict again."""
+
+    rows: Codes  # places in the whole table
+    propensity: Floats
+    means: Floats
+    estimates: Estimates  # the challenger's
+
+    def market(self, data: Experiment, params: Params) -> Market:
+        return market_of(data, params.targeting, self.rows, self.propensity, self.means)
+
+
+@dataclass(frozen=True)
+class RunEvaluation:
+    evaluation: Evaluation
+    holdout: Holdout | None  # None when it is too small to measure anything on
+
+    @property
+    def fallback(self) -> AverageEffects:
+        return self.evaluation.fallback
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / RESULTS_FILE, self.evaluation.model_dump(mode="json"))
+        arrays = {**vars(self.holdout), **vars(self.holdout.estimates)} if self.holdout else {}
+        arrays.pop("estimates", None)
+        np.savez(folder / ROWS_FILE, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        evaluation = Evaluation.model_validate_json((folder / RESULTS_FILE).read_bytes())
+        with np.load(folder / ROWS_FILE) as saved:
+            if not saved.files:
+                return cls(evaluation, None)
+            arms, sign = tuple(saved["arms"].tolist()), int(saved["sign"])
+            estimates = Estimates(arms, saved["uplift"], saved["baseline"], saved["supported"], sign)
+            return cls(evaluation, Holdout(saved["rows"], saved["propensity"], saved["means"], estimates))
+
+
+def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params: Params) -> RunEvaluation:
+    """`data` is the whole table. The holdout gets scores of its own, which no training row has touched."""
+    whole = require_market(open_market(data, params.targeting, params.seed), data)
+    market = open_market(data, params.targeting, params.seed, held_out & ~model.seen(data))
+    extras: dict[str, object] = {"deployed": deployed_policies(data, whole)}
+    if market is None:
+        notice = "The holdout has too few units in some arm, so no model could be judged."
+        evaluation = summarize(data, whole, {}, params.report.by, notices=[notice])
+        return RunEvaluation(evaluation.model_copy(update=extras), None)
+
+    each = model.estimate_each(data.frame.iloc[market.rows])
+    entries = {name: Entry(market, estimates) for name, estimates in each.items()}
+    challenger = entries[CHALLENGER]
+    pairs = [(CHALLENGER, name) for name in entries if name != CHALLENGER]
+    evaluation = summarize(data, whole, entries, params.report.by, pairs=pairs)
+    extras |= {
+        "profit": profit_by_depth(challenger),
+        "segments": measure_segments(challenger, model.calibration),
+    }
+    holdout = Holdout(market.rows, market.robust.propensity, market.robust.means, challenger.estimates)
+    return RunEvaluation(evaluation.model_copy(update=extras), holdout)

@@ -1,0 +1,76 @@
+"""An evaluation as plain text, for a terminal or a notebook."""
+
+from collections.abc import Sequence
+
+from liftgate.evaluation.intervals import Interval, signed
+from liftgate.evaluation.results import Evaluation, GroupEffect, ModelResult
+
+
+def describe(result: Evaluation, *, buckets: bool = False) -> str:
+    effects = [[arm, _cell(e.ate_interval), _cell(e.att_interval)] for arm, e in result.effects.items()]
+    parts = [
+        f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, with 95% intervals\n"
+        + _table(["arm", "ATE", "ATT"], effects)
+    ]
+    parts += [_groups(name, groups) for name, groups in result.groups.items() if groups]
+    if len(result.campaigns) > 1:
+        parts.append(_groups("campaign", result.campaigns))
+    if result.models:
+        fall = ", counting a fall in the outcome as uplift" if result.lower_is_better else ""
+        header = ["", "AUUC", "normalised", "gain over no targeting", "policy value", "ranking"]
+        models = [[name, *_model(model)] for name, model in result.models.items()]
+        parts.append(f"Scores, on {result.judged_rows:,} rows{fall}\n" + _table(header, models))
+    if result.comparisons:
+        pairs = [
+            [f"{c.first} − {c.second}", _cell(c.auuc), _cell(c.policy_value)] for c in result.comparisons
+        ]
+        parts.append("Paired differences\n" + _table(["", "AUUC", "policy value"], pairs))
+    if buckets:
+        parts += [f"Buckets of {name}\n{_buckets(model)}" for name, model in result.models.items()]
+    return "\n\n".join([*parts, *result.notices])
+
+
+def _model(model: ModelResult) -> list[str]:
+    normalized = "n/a" if model.normalized_auuc is None else f"{model.normalized_auuc:.2f}"
+    verdict = (
+        "beats random"
+        if model.significant
+        else "worse than random"
+        if model.gain_interval.below()
+        else "unproven"
+    )
+    return [signed(model.auuc), normalized, _cell(model.gain_interval), _cell(model.policy_value), verdict]
+
+
+def _buckets(model: ModelResult) -> str:
+    arms = [f"{arm}: mean (rows)" for arm in model.buckets[0].counts]
+    rows = [
+        [
+            f"{bucket.depth:.0%}",
+            _number(bucket.score),
+            *(f"{_number(mean)} ({bucket.counts[arm]:,})" for arm, mean in bucket.means.items()),
+            *map(_number, (bucket.difference, bucket.cumulative, bucket.normalized)),
+            _cell(bucket.uplift),
+        ]
+        for bucket in model.buckets
+    ]
+    return _table(["top", "score", *arms, "difference", "cumulative", "normalised", "uplift"], rows)
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else signed(value).lstrip("+")
+
+
+def _groups(name: str, groups: Sequence[GroupEffect]) -> str:
+    rows = [[group.label, f"{group.rows:,}", *map(_cell, group.effects.values())] for group in groups]
+    return _table([name, "rows", *groups[0].effects], rows)
+
+
+def _cell(value: Interval | None) -> str:
+    return "n/a" if value is None else f"{signed(value.estimate)} [{signed(value.low)}, {signed(value.high)}]"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows])
+    return "\n".join(f"  {line}" for line in lines)

@@ -1,0 +1,189 @@
+"""Measures what the gate needs, never on a row that the model in question trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from liftgate.data.arms import find_arm
+from liftgate.data.experiment import Experiment
+from liftgate.errors import InputError, listing
+from liftgate.estimates import Estimates
+from liftgate.evaluation.contestants import Model, on_arms_of
+from liftgate.evaluation.crossfit import measurable, open_market
+from liftgate.evaluation.entry import Entry
+from liftgate.evaluation.policy import Market, is_priced, untargeted
+from liftgate.evaluation.robust import Mask
+from liftgate.evaluation.run import RunEvaluation
+from liftgate.evaluation.unseen import row_hashes_for, trained_on
+from liftgate.gate.evidence import Duel, Evidence, Recent, Standing, Unusable
+from liftgate.params.project import Params
+
+MIN_UNITS = 10  # independent ones: with fewer clusters, standard errors cannot be trusted
+
+
+@dataclass(frozen=True)
+class _Contender:
+    """A model's estimates for some rows of the table, none of which it trained on."""
+
+    rows: Mask
+    estimates: Estimates
+
+    def on(self, market: Market | None, within: Mask | None = None) -> Entry | None:
+        """Its entry on those of a market's rows, or None if they are too few to test on."""
+        if market is None:
+            return None
+        keep = (self.rows if within is None else self.rows & within)[market.rows]
+        part = measurable(market.take(keep)) if keep.any() else None
+        if part is None or part.robust.units < MIN_UNITS:
+            return None
+        return Entry(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]))
+
+
+@dataclass(frozen=True)
+class _Champion(_Contender):
+    recent: Mask  # the rows for its health
+    new_share: float
+
+
+def gather_evidence(
+    data: Experiment,
+    held_out: Mask,
+    run: RunEvaluation,
+    challenger: Model,
+    champion: Model | Unusable | None,
+    params: Params,
+) -> Evidence:
+    """`data` is the whole table, and `run` is the challenger's evaluation on it."""
+    holdout, ours = None, None
+    if run.holdout is not None:
+        holdout, rows = run.holdout.market(data, params), np.zeros(len(data), dtype=bool)
+        rows[run.holdout.rows] = True
+        ours = _Contender(rows, run.holdout.estimates)
+    entry = ours.on(holdout, held_out & ~challenger.seen(data)) if ours else None
+    period, latest = _latest(data, params.gate.recent_days)
+    theirs = None if champion is None else _admit(champion, data, held_out, latest)
+    return Evidence(
+        outcome=data.roles.outcome,
+        priced=is_priced(params.targeting),
+        rows=len(data),
+        clustered=data.roles.cluster is not None,
+        challenger=standing(entry) if entry else None,
+        shortfall="" if entry else _shortfall(data, held_out),
+        champion=_duel(holdout, ours, theirs) if isinstance(theirs, _Champion) else theirs,
+        recent=_recent(data, params, period, latest, ours, theirs if isinstance(theirs, _Champion) else None),
+        untargeted=run.evaluation.untargeted,
+    )
+
+
+def standing(entry: Entry) -> Standing:
+    market, robust = entry.market, entry.market.robust
+    over = {robust.arms[arm]: entry.profit - market.untargeted_profit(arm) for arm in robust.treatments}
+    return Standing(
+        rows=len(market),
+        gains=entry.gains(),
+        over_nobody=robust.measure(entry.profit),
+        over_arms={arm: robust.measure(difference) for arm, difference in over.items()},
+    )
+
+
+def _admit(
+    champion: Model | Unusable, data: Experiment, held_out: Mask, latest: Mask
+) -> _Champion | Unusable:
+    if isinstance(champion, Unusable):
+        return champion
+    if reason := _difference(champion, data):
+        return Unusable(reason=reason)
+    try:
+        seen, known = champion.seen(data), np.isin(row_hashes_for(champion, data), champion.trained_rows)
+        # Only a table that lacks some of its training rows can be a fresh one that matches them by chance.
+        recent = latest & ~(seen if known.sum() == len(champion.trained_rows) else trained_on(champion, data))
+        rows = (held_out & ~seen) | (recent & ~held_out)
+        estimates = on_arms_of(data, champion.estimate(data.frame[rows]), "the champion")
+    except InputError as error:
+        return Unusable(reason=str(error).partition("\n")[0])
+    if not np.isfinite(estimates.uplift).all():
+        return Unusable(reason="some of its predictions are missing or infinite")
+    return _Champion(rows, estimates, recent, 1 - known[~held_out].mean())
+
+
+def _difference(champion: Model, data: Experiment) -> str | None:
+    """Why the champion answers another question than this data's, if it does."""
+    theirs, ours = champion.roles, data.roles
+    if theirs.outcome != ours.outcome:
+        return f"its outcome is {theirs.outcome!r}, and the challenger's is {ours.outcome!r}"
+    if theirs.lower_is_better != ours.lower_is_better:
+        return f"it was trained to {'lower' if theirs.lower_is_better else 'raise'} {ours.outcome!r}, the opposite"
+    places = [find_arm(arm, data.arms) for arm in champion.arms]
+    if places[0] != 0:
+        return f"its control is {champion.arms[0]!r}, and the challenger's is {data.arms[0]!r}"
+    if set(places) != set(range(len(data.arms))):
+        return f"its arms are {listing(champion.arms)}, and the challenger's are {listing(data.arms)}"
+    needed = {*(feature.name for feature in champion.inputs), *champion.key.columns, champion.key.unit}
+    if missing := sorted(name for name in needed if name and name not in data.frame.columns):
+        return f"it needs the columns {listing(missing)}, which the data no longer has"
+    return None
+
+
+def _duel(holdout: Market | None, ours: _Contender | None, theirs: _Champion) -> Duel | Unusable:
+    challenger = ours.on(holdout, theirs.rows) if ours else None
+    champion = theirs.on(challenger.market) if challenger else None
+    if challenger is None or champion is None:
+        return Unusable(reason="too few held-out rows are new to both")
+    auuc, policy_value = challenger.less(champion)
+    return Duel(
+        rows=len(challenger.market),
+        auuc=auuc,
+        policy_value=policy_value,
+        new_share=theirs.new_share,
+        challenger_curve=challenger.curve(),
+        champion_curve=champion.curve(),
+    )
+
+
+def _latest(data: Experiment, days: int) -> tuple[str, Mask]:
+    """The newest rows, and what to call them. With no dates, the newest campaign is the table's last."""
+    if data.roles.date and (dates := data.frame[data.roles.date]).notna().any():
+        return f"the last {days} days", (dates.max() - dates).dt.days.lt(days).to_numpy()
+    if data.roles.campaign and (codes := pd.factorize(data.frame[data.roles.campaign])[0]).max() > 0:
+        return "the last campaign", codes == codes.max()
+    return "the data", np.ones(len(data), dtype=bool)
+
+
+def _recent(
+    data: Experiment,
+    params: Params,
+    period: str,
+    latest: Mask,
+    ours: _Contender | None,
+    theirs: _Champion | None,
+) -> Recent | None:
+    if latest.all():  # nothing marks rows as recent, except being new to the champion
+        if theirs is None:
+            return None
+        latest, ours = theirs.recent, None
+    market = open_market(data, params.targeting, params.seed, latest)
+    if market is None or market.robust.units < MIN_UNITS:
+        return None
+    challenger, champion = (
+        ours.on(market) if ours else None,
+        theirs.on(market, theirs.recent) if theirs else None,
+    )
+    return Recent(
+        period=period,
+        untargeted=untargeted(market),
+        challenger=standing(challenger) if challenger else None,
+        champion=standing(champion) if champion else None,
+    )
+
+
+def _shortfall(data: Experiment, held_out: Mask) -> str:
+    units = "clusters" if data.roles.cluster else "units"
+    by_arm = (
+        f"{len(np.unique(data.groups[held_out & (data.w == w)])):,} in {arm!r}"
+        for w, arm in enumerate(data.arms)
+    )
+    return (
+        f"The holdout is too small to test on: it has {len(np.unique(data.groups[held_out])):,} {units} "
+        f"({', '.join(by_arm)}). The gate needs {MIN_UNITS} that could have had any arm, and two in each arm."
+    )

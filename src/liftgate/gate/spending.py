@@ -1,0 +1,49 @@
+"""Counts the challengers tried on one holdout, so that retrying cannot wear the gate down."""
+
+import hashlib
+
+import numpy as np
+
+from liftgate.data.holdout import Hashes
+from liftgate.evaluation.intervals import Result
+
+SAMPLE_SIZE = 256
+REMEMBERED = 32
+_SHORT = np.uint64(24)  # dropping these bits leaves 40: small in JSON, exact in any reader, and no row's name
+
+
+class Spending(Result):
+    attempt: int  # this challenger's k
+    spent: int  # the highest k since the count began
+    tried: dict[str, int]  # the latest challengers' k, so that judging one again costs nothing
+    rows: int  # in the holdout when the count began
+    sample: tuple[int, ...]  # of that holdout's row hashes, cut short
+
+    def level(self, alpha: float) -> float:
+        """These add up to `alpha` over any number of attempts."""
+        return alpha / (self.attempt * (self.attempt + 1))
+
+
+def next_attempt(spending: Spending | None, challenger_digest: str, holdout_row_hashes: Hashes) -> Spending:
+    """The count with this challenger in it. It begins again when half of the holdout's rows are new.
+
+    The digest should cover all that a test's result depends on: the model, and the money and budget.
+    """
+    hashes = np.sort(holdout_row_hashes)
+    short = hashes >> _SHORT
+    name = hashlib.sha256(challenger_digest.encode() + hashes.tobytes()).hexdigest()[:12]
+    if spending is None or _new_share(spending, short) >= 0.5:
+        sample = short[:: max(-(-len(short) // SAMPLE_SIZE), 1)]
+        return Spending(attempt=1, spent=1, tried={name: 1}, rows=len(short), sample=tuple(sample.tolist()))
+    attempt = spending.tried.get(name, spending.spent + 1)
+    tried = dict(sorted({**spending.tried, name: attempt}.items(), key=lambda item: item[1])[-REMEMBERED:])
+    return spending.model_copy(
+        update={"attempt": attempt, "spent": max(attempt, spending.spent), "tried": tried}
+    )
+
+
+def _new_share(spending: Spending, short: Hashes) -> float:
+    if not spending.sample or not len(short):
+        return 1.0 if len(short) else 0.0
+    still_there = np.isin(np.array(spending.sample, dtype=np.uint64), short).mean() * spending.rows
+    return float(1 - still_there / len(short))
