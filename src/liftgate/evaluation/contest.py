@@ -13,6 +13,7 @@ from liftgate.evaluation.contestants import as_estimates, chosen_arm, is_model
 from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.effects import average_effects, effects_by
 from liftgate.evaluation.entry import Entry
+from liftgate.evaluation.features import with_safe_features
 from liftgate.evaluation.policy import Market, untargeted
 from liftgate.evaluation.results import Comparison, Evaluation
 from liftgate.evaluation.robust import Contrast, Mask
@@ -53,13 +54,14 @@ def evaluate(
     params, arm = parse(TargetingParams, money, "evaluate"), chosen_arm(data, arm)
     data.require_complete()
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
-    unseen, notices = _unseen_by_all(data, contestants)
+    unseen, seen = _unseen_by_all(data, contestants)
+    data, dropped = with_safe_features(data)
 
     whole = require_market(open_market(data, params, seed), data)
     judged = whole if unseen.all() else open_market(data, params, seed, unseen)
     if judged is None:
         raise InputError(
-            f"{notices[0]} That leaves too few, since a model's score on its own training rows means nothing.\n"
+            f"{seen[0]} That leaves too few: a score on a model's own training rows means nothing.\n"
             "Judge it on the holdout from data.split(), or on a later experiment. If these rows are new "
             "and merely reuse ids or values, pass model.estimate(frame) in place of the model."
         )
@@ -67,7 +69,7 @@ def evaluate(
     names = list(entries)
     pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
     by = [by] if isinstance(by, str) else by
-    return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=notices)
+    return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=seen + dropped)
 
 
 def require_market(market: Market | None, data: Experiment) -> Market:

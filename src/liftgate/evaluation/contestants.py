@@ -65,8 +65,8 @@ def as_estimates(name: str, contestant: Any, data: Experiment, arm: str | None) 
         )
     if gaps := np.count_nonzero(~np.isfinite(estimates.uplift).all(axis=1)):
         raise InputError(
-            f"{name!r} is missing or infinite in {gaps:,} of {len(data):,} rows. Leaving those out could flatter "
-            "it: score every row, with a low score for those that it would not treat."
+            f"{name!r} is missing or infinite in {gaps:,} of {len(data):,} rows. Leaving those out could "
+            "flatter it: score every row, with a low score for those that it would not treat."
         )
     return on_arms_of(data, estimates, name, arm)
 
@@ -124,7 +124,7 @@ def _aligned(name: str, scores: Any, frame: pd.DataFrame) -> Floats:
         if values.ndim not in (1, 2) or values.size != len(values):
             raise InputError(
                 f"{name!r} must be an UpliftModel, a column's name, or one score per row; it is a "
-                f"{type(scores).__name__} of shape {values.shape}. For another library's model, pass its scores."
+                f"{type(scores).__name__} of shape {values.shape}. Of other models, pass the scores."
             )
         return as_numbers(pd.Series(values.ravel(), name=name))
     if not scores.index.equals(frame.index):

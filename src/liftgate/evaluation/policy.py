@@ -28,12 +28,14 @@ class Market:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Mask) -> "Market":
-        if rows.all():
-            return self
-        value = None if self.value is None else self.value[rows]
-        robust, tie_breaks = self.robust.take(rows), self.tie_breaks[rows]
-        return replace(self, robust=robust, rows=self.rows[rows], value=value, tie_breaks=tie_breaks)
+    def part(self, rows: Mask) -> "Market | None":
+        """Some of the rows; None if that leaves an arm too few units for anything to be measured."""
+        part = self
+        if not rows.all():
+            value = None if self.value is None else self.value[rows]
+            robust, tie_breaks = self.robust.take(rows), self.tie_breaks[rows]
+            part = replace(self, robust=robust, rows=self.rows[rows], value=value, tie_breaks=tie_breaks)
+        return part if part.robust.units_by_arm.min() >= 2 else None
 
     def codes(self, estimates: Estimates) -> Codes:
         """The experiment's number for each of the estimates' arms."""
@@ -78,7 +80,7 @@ class Market:
 
     @cached_property
     def _costs(self) -> Floats:
-        """By arm: the fixed cost, and the cost per unit of uplift and of baseline, read off at three points."""
+        """By arm: the fixed cost, and that per unit of uplift and of baseline, read off at three points."""
         arms = self.robust.arms[1:]
         uplift, baseline = np.outer([0.0, 1.0, 0.0], np.ones(len(arms))), np.array([0.0, 0.0, 1.0])
         at = costs(Estimates(arms, uplift, baseline, np.ones(3, dtype=bool), self.robust.sign), self.params)

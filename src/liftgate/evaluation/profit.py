@@ -6,7 +6,6 @@ import numpy as np
 
 from liftgate.data.experiment import Experiment
 from liftgate.data.values import label_codes
-from liftgate.evaluation.crossfit import measurable
 from liftgate.evaluation.curves import DEPTHS, Curve
 from liftgate.evaluation.effects import MIN_GROUP_ROWS, measure_if_possible, rows_by_code
 from liftgate.evaluation.entry import Entry
@@ -69,9 +68,9 @@ def deployed_policies(data: Experiment, whole: Market) -> tuple[Deployed, ...]:
     found = []
     for code, rows in rows_by_code(campaign):
         chances = data.declared_propensity[whole.rows[rows]]
-        if len(rows) >= MIN_GROUP_ROWS and np.ptp(chances, axis=0).max() > 0.01:
-            if market := measurable(whole.take(campaign == code)):
-                found.append(_deployed(market, chances, [None, *labels][code]))
+        varied = len(rows) >= MIN_GROUP_ROWS and np.ptp(chances, axis=0).max() > 0.01
+        if varied and (market := whole.part(campaign == code)):
+            found.append(_deployed(market, chances, [None, *labels][code]))
     return tuple(found)
 
 

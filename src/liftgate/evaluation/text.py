@@ -9,8 +9,8 @@ from liftgate.evaluation.results import Evaluation, GroupEffect, ModelResult
 def describe(result: Evaluation, *, buckets: bool = False) -> str:
     effects = [[arm, _cell(e.ate_interval), _cell(e.att_interval)] for arm, e in result.effects.items()]
     parts = [
-        f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, with 95% intervals\n"
-        + _table(["arm", "ATE", "ATT"], effects)
+        f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, "
+        f"with 95% intervals\n" + _table(["arm", "ATE", "ATT"], effects)
     ]
     parts += [_groups(name, groups) for name, groups in result.groups.items() if groups]
     if len(result.campaigns) > 1:

@@ -2,7 +2,7 @@
 
 With an id or a cluster, the model's hashes settle it. Without one, a row is known by its values, outcome
 included, and a fresh table of few distinct rows matches the training rows by chance. Dropping those matches
-would select on the outcome, and count the model's overfit against it. So the table is first judged as a whole:
+would select on the outcome, and count the model's overfit against it. So the table is judged as a whole:
 either it overlaps the training rows, or it is another sample and nothing is dropped.
 """
 
@@ -39,8 +39,12 @@ def trained_on(model: Model, data: Experiment) -> Mask:
     return np.asarray(place_in_kind < there[kind])
 
 
+def has_identical_rows(row_hashes: Hashes) -> bool:
+    return bool((np.diff(np.sort(unmix(row_hashes))) <= _MOST_REPEATS).any())
+
+
 def kinds_of(row_hashes: Hashes) -> Codes:
-    """Number the distinct rows. Unscrambled, identical rows' hashes differ only by their occurrence number."""
+    """Number the distinct rows. Unmixed, identical rows' hashes differ only by their occurrence number."""
     plain = unmix(row_hashes)
     order = np.argsort(plain)
     kinds = np.empty(len(plain), dtype=np.intp)

@@ -125,7 +125,7 @@ def _beats_the_champion(evidence: Evidence, level: float, params: GateParams) ->
 
 
 def _loses_no_value(evidence: Evidence) -> Condition:
-    """4. Acting on it is not clearly worse than the champion, nobody or one arm for all, overall or lately."""
+    """4. Acting on it is not clearly worse than the champion or than using no model, overall or lately."""
     if evidence.challenger is None:
         return Condition(name="value", passed=False, reason="Its policy value could not be measured.")
     rivals = wording.rivals(evidence.challenger, evidence.untargeted)

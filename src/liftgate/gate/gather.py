@@ -10,7 +10,7 @@ from liftgate.data.experiment import Experiment
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.evaluation.contestants import Model, on_arms_of
-from liftgate.evaluation.crossfit import measurable, open_market
+from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.entry import Entry
 from liftgate.evaluation.policy import Market, is_priced, untargeted
 from liftgate.evaluation.robust import Mask
@@ -33,8 +33,7 @@ class _Contender:
         """Its entry on those of a market's rows, or None if they are too few to test on."""
         if market is None:
             return None
-        keep = (self.rows if within is None else self.rows & within)[market.rows]
-        part = measurable(market.take(keep)) if keep.any() else None
+        part = market.part((self.rows if within is None else self.rows & within)[market.rows])
         if part is None or part.robust.units < MIN_UNITS:
             return None
         return Entry(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]))
@@ -113,7 +112,8 @@ def _difference(champion: Model, data: Experiment) -> str | None:
     if theirs.outcome != ours.outcome:
         return f"its outcome is {theirs.outcome!r}, and the challenger's is {ours.outcome!r}"
     if theirs.lower_is_better != ours.lower_is_better:
-        return f"it was trained to {'lower' if theirs.lower_is_better else 'raise'} {ours.outcome!r}, the opposite"
+        aims = ("lower", "raise") if theirs.lower_is_better else ("raise", "lower")
+        return f"it was trained to {aims[0]} {ours.outcome!r}, and the challenger to {aims[1]} it"
     places = [find_arm(arm, data.arms) for arm in champion.arms]
     if places[0] != 0:
         return f"its control is {champion.arms[0]!r}, and the challenger's is {data.arms[0]!r}"

@@ -45,5 +45,6 @@ def next_attempt(spending: Spending | None, challenger_digest: str, holdout_row_
 def _new_share(spending: Spending, short: Hashes) -> float:
     if not spending.sample or not len(short):
         return 1.0 if len(short) else 0.0
-    still_there = np.isin(np.array(spending.sample, dtype=np.uint64), short).mean() * spending.rows
+    sample = np.array(spending.sample, dtype=np.uint64)
+    still_there = (short.take(np.searchsorted(short, sample), mode="clip") == sample).mean() * spending.rows
     return float(1 - still_there / len(short))

@@ -34,21 +34,22 @@ def gain(evidence: Evidence, standing: Standing, arm: str, level: float) -> str:
         verdict = "Its ranking is not shown to beat no targeting"
     return (
         f"{verdict}: on {standing.rows:,} held-out rows, its gain over giving out {arm!r} in random order is "
-        f"{measured} in {evidence.outcome!r} per customer ({_p(measured)}; the gate needs under {_share(level)})."
+        f"{measured} in {evidence.outcome!r} per customer "
+        f"({_p(measured)}; the gate needs under {_share(level)})."
     )
 
 
 def duel(evidence: Evidence, duel: Duel) -> str:
     return (
-        f"On {duel.rows:,} rows that neither trained on, its AUUC differs by {duel.auuc} and its policy value "
-        f"by {duel.policy_value} {value_unit(evidence)}."
+        f"On {duel.rows:,} rows that neither trained on, its AUUC differs by {duel.auuc} and its policy "
+        f"value by {duel.policy_value} {value_unit(evidence)}."
     )
 
 
 def refresh(duel: Duel, margin: float, measured: str) -> str:
     return (
-        f"It refreshes the champion: {duel.new_share:.0%} of its training rows are new, and its AUUC is estimated "
-        f"no lower and shown to be within the margin of {signed(-margin)}. {measured}"
+        f"It refreshes the champion: {duel.new_share:.0%} of its training rows are new, and its AUUC is "
+        f"estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
     )
 
 
@@ -107,8 +108,8 @@ def more_data(evidence: Evidence, difference: Interval, rows: int | None) -> str
         return "Any difference is too small to measure. Try features that bear on the response."
     where = ", in as many more clusters or customers" if evidence.clustered else ""
     return (
-        f"About {rows:,} rows in all would settle it (there are {evidence.rows:,}{where}). Run again when more "
-        "are in: another seed on the same rows only makes the test stricter."
+        f"About {rows:,} rows in all would settle it (there are {evidence.rows:,}{where}). Run again when "
+        "more are in: another seed on the same rows only makes the test stricter."
     )
 
 
