@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.data.experiment import Experiment
+from liftgate.data.values import label_codes
 
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
@@ -30,16 +31,16 @@ class Assignment:
         self.draw_of_row: Codes | None = None  # None when each row is a draw
         self.w, self.strata, self.groupings = data.w, strata, _groupings(data)
         if data.roles.cluster and self.groupings:
-            cells, row_of_cell = _pairs(data.groups, strata)
+            cells, row_of_cell = pairs(data.groups, strata)
             if (data.w[row_of_cell][cells] == data.w).all():
                 self.draw_of_row, self.w, self.strata = cells, data.w[row_of_cell], strata[row_of_cell]
                 self.groupings = _if_shared(data.groups[row_of_cell])
 
-    @property
+    @cached_property
     def simple(self) -> bool:
         """Whether every row was drawn alone, with the same probabilities."""
         alone = self.draw_of_row is None and not self.groupings
-        return alone and self.declared is None and len(self._stratum_rows) == 1
+        return alone and self.declared is None and not self.strata.any()
 
     @property
     def tested_arms(self) -> range:
@@ -68,17 +69,11 @@ class Assignment:
 
     def centred(self, values: Floats) -> Floats:
         """Rows' values less their stratum's mean, summed by draw."""
-        if len(self._stratum_rows) == 1:
-            return self.by_draw(values - values.mean())
-        return self.by_draw(values - (sums_by(self.row_strata, values) / self._stratum_rows)[self.row_strata])
-
-    @cached_property
-    def _stratum_rows(self) -> Codes:
-        return np.maximum(np.bincount(self.row_strata), 1)
+        return self.by_draw(centre_within(self.row_strata, values))
 
     @cached_property
     def _shares(self) -> Floats:
-        counts = cross_count(self.strata, len(self._stratum_rows), self.w, len(self.data.arms))
+        counts = cross_count(self.strata, int(self.strata.max()) + 1, self.w, len(self.data.arms))
         return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
 
 
@@ -133,12 +128,26 @@ class ArmTest:
         return max(skew * copysign(1, z), sqrt(max(kurtosis, 0)))
 
 
+def campaigns(data: Experiment) -> tuple[Codes, list[str]]:
+    """Each row's campaign as a number, and the labels. Rows that name none make up the last one."""
+    if data.roles.campaign is None:
+        return np.zeros(len(data), dtype=np.intp), [""]
+    codes, labels = label_codes(data.frame[data.roles.campaign])
+    return np.where(codes < 0, len(labels), codes), [*labels, *([""] if (codes < 0).any() else [])]
+
+
 def two_sided(z: float) -> float:
     return erfc(abs(z) / sqrt(2))
 
 
 def sums_by(codes: NDArray[np.integer], values: NDArray[np.generic], size: int = 0) -> Floats:
     return np.asarray(np.bincount(codes, values, size), dtype=np.float64)  # type: ignore[arg-type]
+
+
+def centre_within(strata: Codes, values: Floats) -> Floats:
+    if not strata.any():
+        return np.asarray(values - values.mean())
+    return np.asarray(values - (sums_by(strata, values) / np.maximum(np.bincount(strata), 1)).take(strata))
 
 
 def cross_count(
@@ -155,7 +164,7 @@ def _tail_corrected(z: float, step: float) -> float:
     return z if u < 1e-4 else copysign(sqrt(2 * ((1 + u) * log1p(u) - u)) / step, z)
 
 
-def _pairs(first: Codes, second: Codes) -> tuple[Codes, Codes]:
+def pairs(first: Codes, second: Codes) -> tuple[Codes, Codes]:
     """Number the combinations of two codes, and find one row of each."""
     cells = pd.factorize(first * (second.max() + 1) + second)[0] if second.any() else first
     row_of_cell = np.zeros(cells.max() + 1, dtype=np.intp)
@@ -173,15 +182,14 @@ def _groupings(data: Experiment) -> list[Codes]:
     if not (coarsest and data.roles.cluster and data.roles.id):
         return coarsest
     ids = pd.factorize(data.frame[data.roles.id], use_na_sentinel=False)[0]
-    return [*_if_shared(_pairs(ids, data.groups)[0]), *coarsest]
+    return [*_if_shared(pairs(ids, data.groups)[0]), *coarsest]
 
 
 def _correlations(assignment: Assignment, surprise: Floats, spread: Floats) -> list[float]:
     """For each grouping, the correlation of two draws that share it but no finer one."""
     if not assignment.groupings:
         return []
-    strata = assignment.strata
-    surprise = surprise - (sums_by(strata, surprise) / np.maximum(np.bincount(strata), 1))[strata]
+    surprise = centre_within(assignment.strata, surprise)
     seen, possible = (
         np.diff([values @ values, *(np.square(sums_by(g, values)).sum() for g in assignment.groupings)])
         for values in (surprise, spread)
@@ -192,5 +200,5 @@ def _correlations(assignment: Assignment, surprise: Floats, spread: Floats) -> l
 
 def _centring_factor(strata: Codes, groups: Codes | None) -> Floats:
     """√(n/(n − 1)) for a stratum of n groups, which doubles the variance of matched pairs."""
-    sizes = np.bincount(strata if groups is None else strata[_pairs(groups, strata)[1]])
+    sizes = np.bincount(strata if groups is None else strata[pairs(groups, strata)[1]])
     return np.asarray(np.sqrt(sizes / np.maximum(sizes - 1, 1))[strata])

@@ -8,6 +8,7 @@ from liftgate.checks.assignment import FAIL_LEVEL, Floats, sums_by
 from liftgate.checks.imbalance import Imbalance, standardised_differences
 from liftgate.checks.results import p_text, passed, untestable
 from liftgate.checks.survey import Survey
+from liftgate.data.experiment import Experiment
 from liftgate.errors import listing
 from liftgate.findings import Finding
 
@@ -59,7 +60,7 @@ def check_weighted_balance(survey: Survey, weights: Floats) -> Finding:
     if not table:
         return untestable(NAME, "No feature varies, so there is nothing to adjust for.")
     # In a small sample, chance alone leaves more than the usual limit.
-    sizes = np.maximum(effective_sizes(survey, weights), 1)
+    sizes = np.maximum(effective_sizes(survey.data, weights), 1)
     error = np.sqrt(1 / sizes[0] + 1 / sizes[1:].min())
     limit = max(_USUAL_LIMIT, error * NormalDist().inv_cdf(1 - 0.025 / len(table) / (len(sizes) - 1)))
     left = [row for row in table if abs(float(row["after"] or 0)) > limit]
@@ -87,7 +88,7 @@ def inverse(chance: Floats) -> Floats:
     return np.asarray(np.divide(1, chance, out=np.zeros(len(chance)), where=chance > 0))
 
 
-def effective_sizes(survey: Survey, weights: Floats) -> Floats:
+def effective_sizes(data: Experiment, weights: Floats) -> Floats:
     """By arm, the number of equal rows that would be as informative as the weighted ones (Kish)."""
-    w, arms = survey.data.w, len(survey.data.arms)
+    w, arms = data.w, len(data.arms)
     return np.square(sums_by(w, weights, arms)) / np.maximum(sums_by(w, np.square(weights), arms), 1e-12)

@@ -1,0 +1,165 @@
+"""sutva.interference: a unit's outcome must not depend on how many of its neighbours were treated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+
+from liftgate.checks.assignment import (
+    FAIL_LEVEL,
+    ArmTest,
+    Assignment,
+    Codes,
+    Floats,
+    campaigns,
+    centre_within,
+    pairs,
+    sums_by,
+    two_sided,
+)
+from liftgate.checks.results import Row, p_text, passed, untestable
+from liftgate.data.experiment import Experiment
+from liftgate.data.holdout import hash_values
+from liftgate.errors import InputError
+from liftgate.findings import Finding
+
+NAME = "sutva.interference"
+WARN_LEVEL = 0.05
+_MIN_GROUPS = 5  # with fewer, |z| cannot reach the warning level
+_MATES, _ACROSS, _NEIGHBOURS = "cluster-mates", "cluster-mates, compared across strata", "neighbours"
+
+
+@dataclass(frozen=True)
+class _Test:
+    among: str
+    arm: int
+    z: float
+
+
+def check_interference(assignment: Assignment, edges: pd.DataFrame | None) -> Finding:
+    data = assignment.data
+    if data.roles.cluster is None and edges is None:
+        return untestable(
+            NAME, "Nothing says which units could affect each other (data.cluster, checks.edges)."
+        )
+    tests = _cluster_tests(assignment) if data.roles.cluster else []
+    tests += _graph_tests(assignment, edges) if edges is not None else []
+    if not tests:
+        return untestable(
+            NAME, "The treated share around a unit does not vary within an arm, or too few units have one."
+        )
+    table: list[Row] = [{"among": t.among, "arm": data.arms[t.arm], "z": round(t.z, 2)} for t in tests]
+    # Strata may differ in more than their share, so a comparison across them can only warn.
+    decisive = [t for t in tests if t.among != _ACROSS and two_sided(t.z) * len(tests) < FAIL_LEVEL]
+    strongest = max(decisive or tests, key=lambda test: abs(test.z))
+    p = two_sided(strongest.z) * len(tests)
+    figures = f"{p_text(p)}; the limits are {WARN_LEVEL} to warn and {FAIL_LEVEL} to fail"
+    if p >= WARN_LEVEL:
+        return passed(
+            NAME, f"Outcomes show no clear link to the treated share around a unit ({figures}).", table
+        )
+    caveat = "" if data.randomized else " Without randomisation, neighbours may also just be alike."
+    return Finding(
+        name=NAME,
+        status="fail" if decisive and data.randomized else "warn",
+        message=(
+            f"In arm {data.arms[strongest.arm]!r}, {data.roles.outcome} {'rises' if strongest.z > 0 else 'falls'} "
+            f"with the treated share of a unit's {strongest.among} ({figures}).\n"
+            f"If treatment spills over, comparing units misstates what treating them would do (SUTVA).{caveat}"
+        ),
+        remedy=(
+            "Assign whole clusters of linked units to one arm, and set data.cluster. To model the direct effect "
+            f"alone, waive {NAME} in checks.waive."
+        ),
+        table=tuple(table),
+    )
+
+
+def _cluster_tests(assignment: Assignment) -> list[_Test]:
+    data = assignment.data
+    campaign = campaigns(data)[0]
+    cells, row_of_cell = pairs(data.groups, campaign)
+    sizes = np.bincount(cells)[cells]
+    treated = (data.w > 0).astype(np.float64)
+    comparisons = [(_MATES, data.strata, treated)]
+    if assignment.declared is not None or (data.strata[row_of_cell][cells] != data.strata).any():
+        # Mates who were likelier to be treated are a different kind of mate: only their luck is evidence.
+        comparisons = [(_MATES, data.strata, treated - 1 + assignment.row_chance(0))]
+    elif data.roles.strata:
+        comparisons.append((_ACROSS, campaign, treated))
+    if (treated[row_of_cell][cells] == treated).all():
+        return []
+    tests = []
+    for among, strata, exposure in comparisons:
+        share = (sums_by(cells, exposure)[cells] - exposure) / np.maximum(sizes - 1, 1)
+        for arm in range(len(data.arms)):
+            rows = np.flatnonzero((data.w == arm) & (sizes > 1))
+            z = _cluster_z(data.y[rows], share[rows], sizes[rows], strata[rows], data.groups[rows])
+            tests += [] if z is None else [_Test(among, arm, z)]
+    return tests
+
+
+def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: Codes) -> float | None:
+    """Cluster sums of the product of residuals, with their variance taken under no interference."""
+    if len(y) < _MIN_GROUPS:
+        return None
+    # With a fixed split, the share among the others is set by a cluster's size, and size may affect the outcome.
+    size = np.column_stack([centre_within(strata, term) for term in (np.log(sizes), 1 / (sizes - 1))])
+    both = np.column_stack([centre_within(strata, values) for values in (y, share)])
+    both -= size @ np.linalg.pinv(size.T @ size + 1e-12 * np.eye(2), rcond=1e-10) @ (size.T @ both)
+    sums = sums_by(clusters, both[:, 0] * both[:, 1])
+    if both[:, 1].std() < 1e-6 or np.count_nonzero(sums) < _MIN_GROUPS:
+        return None
+    return float(sums.sum() / np.sqrt(sums @ sums))
+
+
+def _graph_tests(assignment: Assignment, edges: pd.DataFrame) -> list[_Test]:
+    """Does a unit's draw go with its neighbours' outcomes? Only the draws are random, so likeness cannot mislead."""
+    data = assignment.data
+    unit, neighbour = _linked_rows(data, edges)
+    test = ArmTest(assignment, 0)
+    if assignment.draw_of_row is not None or max(test.correlations, default=0) > 0.05:
+        apart = data.groups[unit] != data.groups[neighbour]  # else a neighbour's arm is partly the unit's own
+        unit, neighbour = unit[apart], neighbour[apart]
+    degree = np.bincount(unit, minlength=len(data))
+    draw = np.arange(len(data)) if assignment.draw_of_row is None else assignment.draw_of_row
+    tests = []
+    for arm in range(len(data.arms)):
+        rows = np.flatnonzero((data.w == arm) & (degree > 0))
+        if len(rows) < _MIN_GROUPS:
+            continue
+        pull = np.zeros(len(data))
+        pull[rows] = centre_within(data.strata[rows], data.y[rows]) / degree[rows]
+        # Two linked units each enter the other's term, which adds to the variance.
+        shape = (len(test.surprise),) * 2
+        terms = coo_array(
+            (pull[unit] * test.surprise[draw[neighbour]], (draw[unit], draw[neighbour])), shape
+        ).tocsr()
+        mutual = max(float(terms.multiply(terms.T).sum()), 0)
+        scores = assignment.centred(sums_by(neighbour, pull[unit], len(data)))
+        tests.append(_Test(_NEIGHBOURS, arm, -test.z(scores, mutual)))
+    return tests
+
+
+def _linked_rows(data: Experiment, edges: pd.DataFrame) -> tuple[Codes, Codes]:
+    """Each pair of linked rows in one campaign, once in each direction."""
+    if data.roles.id is None or edges.shape[1] < 2:
+        raise InputError("An edge list needs data.id, and two columns that hold the ids of linked units.")
+    ids, known = pd.factorize(hash_values(data.frame[data.roles.id]))
+    edges = edges.iloc[:, :2].dropna()
+    first, second = (pd.Index(known).get_indexer(hash_values(edges.iloc[:, end])) for end in (0, 1))
+    usable = (first >= 0) & (second >= 0) & (first != second)
+    if not usable.any():
+        raise InputError(
+            f"None of the {len(edges):,} edges links two values of {data.roles.id}. "
+            "Put the two ids in the edge list's first two columns."
+        )
+    keys = pd.unique(np.minimum(first, second)[usable] * len(known) + np.maximum(first, second)[usable])
+    first, second = np.divmod(keys, len(known))
+    if data.roles.campaign or len(known) < len(ids):
+        rows = pd.DataFrame({"id": ids, "campaign": campaigns(data)[0]}).drop_duplicates().reset_index()
+        links = pd.DataFrame({"id": first, "other": second}).merge(rows, on="id")
+        links = links.merge(rows.rename(columns={"id": "other"}), on=["other", "campaign"])
+        first, second = links["index_x"].to_numpy(), links["index_y"].to_numpy()
+    return np.concatenate([first, second]), np.concatenate([second, first])

@@ -1,0 +1,131 @@
+"""assignment.ratio: the arms' sizes against the plan. A mismatch means that rows were lost or added."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from liftgate.checks.assignment import (
+    FAIL_LEVEL,
+    ArmTest,
+    Assignment,
+    Codes,
+    Floats,
+    campaigns,
+    sums_by,
+    two_sided,
+)
+from liftgate.checks.results import Row, p_text, passed, untestable
+from liftgate.data.arms import find_arm
+from liftgate.data.experiment import Experiment
+from liftgate.data.values import label_key
+from liftgate.errors import InputError, listing
+from liftgate.findings import Finding
+
+NAME = "assignment.ratio"
+
+
+def check_ratio(data: Experiment) -> Finding:
+    """Declared probabilities are the more exact plan, so they come before an allocation."""
+    declared = data.declared_propensity if data.randomized else None
+    if declared is None and not data.roles.allocation:
+        return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
+    campaign, labels = campaigns(data)
+    planned = declared if declared is not None else _planned_shares(data, labels)[campaign]
+    covered = planned.any(axis=1)
+    if not covered.all():
+        data, campaign, planned = data.take(covered), campaign[covered], planned[covered]
+    impossible = int((planned[np.arange(len(data)), data.w] == 0).sum())
+    if impossible:
+        return _failure(
+            f"{impossible:,} of {len(data):,} rows are in an arm whose planned share is zero.", []
+        )
+    assignment = Assignment(data, campaign, planned)
+    tests = [test for arm in assignment.tested_arms for test in _test_arm(assignment, arm, labels)]
+    p, sentence = min(tests)
+    p *= len(tests)
+    sizes = np.bincount(assignment.w, minlength=len(data.arms))
+    table: list[Row] = [
+        {
+            "arm": arm,
+            "observed": int(sizes[place]),
+            "expected": round(float(assignment.chance(place).sum()), 1),
+        }
+        for place, arm in enumerate(data.arms)
+    ]
+    if p < FAIL_LEVEL:
+        return _failure(f"{sentence} ({p_text(p)}; the limit is {FAIL_LEVEL}).", table)
+    message = f"The arms' sizes fit the planned split ({p_text(p)}; the limit is {FAIL_LEVEL})."
+    if not covered.all():
+        message += f" {(~covered).sum():,} rows are untested, since data.allocation omits their campaign."
+    return passed(NAME, message, table)
+
+
+def _test_arm(assignment: Assignment, arm: int, labels: list[str]) -> list[tuple[float, str]]:
+    """Overall, in the worst campaign, and where the arm was meant to be likelier than usual."""
+    test, campaign = ArmTest(assignment, arm, centred=False), assignment.strata
+    things = "rows" if assignment.draw_of_row is None else "clusters"
+
+    def among(chosen: Floats, where: str, tries: int = 1) -> tuple[float, str]:
+        sentence = (
+            f"Arm {assignment.data.arms[arm]!r} has {(assignment.w == arm) @ chosen:,.0f} of {chosen.sum():,.0f} "
+            f"{things}{where}, where the plan gives {test.chance @ chosen:,.0f}: a sample ratio mismatch"
+        )
+        return two_sided(test.z(chosen)) * tries, sentence
+
+    tests = [among(np.ones(len(campaign)), "")]
+    if len(labels) > 1:
+        worst = _worst_campaign(test, campaign)
+        tests.append(among((campaign == worst) * 1.0, f" in campaign {labels[worst]!r}", len(labels)))
+    if assignment.data.roles.propensity and np.ptp(test.chance) > 1e-9:
+        likelier = test.chance > test.chance.mean()
+        tests.append(among(likelier * 1.0, " with a higher than average probability of it"))
+    return tests
+
+
+def _worst_campaign(test: ArmTest, campaign: Codes) -> int:
+    variance = np.maximum(sums_by(campaign, test.chance * (1 - test.chance)), 1)
+    return int((np.square(sums_by(campaign, test.surprise)) / variance).argmax())
+
+
+def _failure(sentence: str, table: list[Row]) -> Finding:
+    return Finding(
+        name=NAME,
+        status="fail",
+        message=f"{sentence}\nRows that go missing from one arm are seldom typical, so they bias every effect.",
+        remedy="Look for a filter, join or logging fault that touches one arm, or correct the declared split.",
+        table=tuple(table),
+    )
+
+
+def _planned_shares(data: Experiment, labels: list[str]) -> Floats:
+    """Campaigns × arms. One with no plan has zeros: next month's file must not stop an unattended run."""
+    allocation = data.roles.allocation or {}
+    splits = {label_key(name): split for name, split in allocation.items() if isinstance(split, dict)}
+    if not splits:
+        split = {name: share for name, share in allocation.items() if not isinstance(share, dict)}
+        shares = _shares(split, data.arms)
+        if not shares.all():
+            absent = [arm for arm, share in zip(data.arms, shares, strict=True) if not share]
+            raise InputError(f"data.allocation gives no share for arm {listing(absent)}. Add it.")
+        return np.tile(shares, (len(labels), 1))
+    if data.roles.campaign is None:
+        raise InputError("data.allocation is by campaign, but there are none. Give it as {arm: share}.")
+    if not any(label_key(label) in splits for label in labels):
+        raise InputError(
+            f"data.allocation has splits for {listing(allocation)}, but the campaigns are {listing(labels)}. "
+            "Correct its names."
+        )
+    return np.array([_shares(splits.get(label_key(label), {}), data.arms) for label in labels])
+
+
+def _shares(split: Mapping[str, float], arms: tuple[str, ...]) -> Floats:
+    shares = np.zeros(len(arms))
+    for name, share in split.items():
+        place = find_arm(name, arms)
+        if place is None:
+            raise InputError(
+                f"data.allocation plans an arm {name!r}, but the data has only {listing(arms)}. "
+                "Correct the name, or find the missing rows."
+            )
+        shares[place] += share
+    return np.asarray(shares / max(shares.sum(), 1e-12))

@@ -1,0 +1,142 @@
+"""sutva.units and sutva.versions: each unit got one arm, and each arm is one thing."""
+
+import numpy as np
+
+from liftgate.checks.assignment import Floats, cross_count
+from liftgate.checks.quarantine import find_repeats
+from liftgate.checks.results import Row, first_few, passed, untestable
+from liftgate.data.experiment import Experiment
+from liftgate.data.values import label_codes
+from liftgate.findings import Finding
+from liftgate.params.checks import ChecksParams
+
+UNITS, VERSIONS = "sutva.units", "sutva.versions"
+_NO_DOSE = {"0", "false", "no", "n", "none"}
+
+
+def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) -> Finding:
+    column = data.roles.id
+    if column is None:
+        return untestable(UNITS, "No id column is named (data.id), so a repeated unit cannot be seen.")
+    repeats = find_repeats(data)
+    if not repeats.repeated:
+        if quarantined:
+            return _quarantine_notice(column, quarantined, len(data) + quarantined, params)
+        if not repeats.ids:
+            return untestable(UNITS, f"Column {column} is empty, so a repeated unit cannot be seen.")
+        return passed(UNITS, f"None of {repeats.ids:,} values of {column} is repeated within a campaign.")
+    rows = int(repeats.rows.sum())
+    within = " within a campaign" if data.roles.campaign else ""
+    extent = f"are repeated{within}, in {rows:,} rows ({rows / len(data):.1%})"
+    message = (
+        f"{repeats.repeated:,} of {repeats.ids:,} values of {column} {extent}.\n"
+        "A unit that is counted twice makes the evidence look stronger than it is (SUTVA)."
+    )
+    if repeats.in_several_arms:
+        arms = "both arms" if len(data.arms) == 2 else "more than one arm"
+        message = (
+            f"{repeats.in_several_arms:,} of {repeats.ids:,} values of {column} appear in {arms}. "
+            f"In all, {repeats.repeated:,} {extent}.\n"
+            "A unit that got both treatments cannot tell them apart (SUTVA)."
+        )
+    way_out = (
+        f"They are too many to set aside: checks.quarantine_cap is {params.quarantine_cap:.1%} of rows."
+        if rows / len(data) > params.quarantine_cap
+        else "To set these units aside instead, set checks.quarantine: true."
+    )
+    remedy = f"Fix the assignment log, or set data.campaign if these are separate campaigns. {way_out}"
+    counts: Row = {
+        "ids": repeats.ids,
+        "repeated": repeats.repeated,
+        "in_several_arms": repeats.in_several_arms,
+        "rows": rows,
+    }
+    return Finding(name=UNITS, status="fail", message=message, remedy=remedy, table=(counts,))
+
+
+def _quarantine_notice(column: str, quarantined: int, rows: int, params: ChecksParams) -> Finding:
+    return Finding(
+        name=UNITS,
+        status="warn",
+        message=(
+            f"{quarantined:,} of {rows:,} rows ({quarantined / rows:.1%}) are quarantined, because their "
+            f"{column} is repeated within a campaign; the cap is {params.quarantine_cap:.1%}.\n"
+            "If the treatment makes units come back, the rest are no longer a fair sample."
+        ),
+        remedy="Find out why the assignment log repeats units.",
+    )
+
+
+def check_versions(data: Experiment) -> Finding:
+    column = data.roles.dose
+    if column is None:
+        return untestable(VERSIONS, "No column records what each unit really got (data.dose).")
+    codes, labels = label_codes(data.frame[column])
+    if not labels:
+        return untestable(VERSIONS, f"Column {column} is empty.")
+    counts = cross_count(np.where(codes < 0, len(labels), codes), len(labels) + 1, data.w, len(data.arms))
+    table = _deliveries(counts, labels, data.arms)
+    faults, gaps = _delivery_faults(table, column), _delivery_gaps(table, column)
+    if faults:
+        reason = "An arm that stands for several treatments has no single effect (SUTVA)."
+        remedy = (
+            "Fix the delivery log, or make each dose an arm of its own. To measure the effect of being "
+            f"assigned, whatever was delivered, waive {VERSIONS} in checks.waive."
+        )
+    elif gaps:
+        reason = "They are analysed as assigned, so the effects are those of assigning a treatment."
+        remedy = "Keep these rows: those who were reached are not a random sample."
+    else:
+        return passed(VERSIONS, f"Each arm has one value of {column}, and no control was treated.", table)
+    message = f"{first_few(faults + gaps)}\n{reason}"
+    status = "fail" if faults else "warn"
+    return Finding(name=VERSIONS, status=status, message=message, remedy=remedy, table=tuple(table))
+
+
+def _deliveries(counts: Floats, labels: list[str], arms: tuple[str, ...]) -> list[Row]:
+    """By arm, from doses × arms with blanks last. Untreated means what most controls got."""
+    empty = np.array([*(label.casefold() in _NO_DOSE for label in labels), True])
+    usual = int(counts[:, 0].argmax())
+    # Where controls get something, such as the old page, a blank is a gap in the log and not a dose.
+    untreated = empty | (np.arange(len(counts)) == usual)
+    given = counts[~untreated]
+    others = given.sum(axis=0) - given.max(axis=0, initial=0)
+    others[0] = given[:, 0].sum() + (0 if empty[usual] else counts[:-1][empty[:-1], 0].sum())
+    missed = counts[untreated].sum(axis=0)
+    missed[0] = 0 if empty[usual] else counts[-1, 0]
+    return [
+        {
+            "arm": arm,
+            "rows": int(counts[:, place].sum()),
+            "doses": int(np.count_nonzero(given[:, place])),
+            "other_dose": int(others[place]),
+            "undelivered": int(missed[place]),
+        }
+        for place, arm in enumerate(arms)
+    ]
+
+
+def _delivery_faults(table: list[Row], column: str) -> list[str]:
+    control, *treated = table
+    faults = [
+        f"Arm {row['arm']!r} has {row['doses']:,} different values of {column}: {row['other_dose']:,} of its "
+        f"{row['rows']:,} rows did not get the commonest."
+        for row in treated
+        if row["other_dose"]
+    ]
+    if control["other_dose"]:
+        treated_controls = f"{control['other_dose']:,} of {control['rows']:,} controls were treated"
+        faults.insert(0, f"{treated_controls}: their {column} differs from the other controls'.")
+    if faults and (missed := sum(int(row["undelivered"] or 0) for row in treated)):
+        wrong = missed + sum(int(row["other_dose"] or 0) for row in table)
+        faults.insert(0, f"{wrong:,} rows did not get their own arm's {column}.")
+    return faults
+
+
+def _delivery_gaps(table: list[Row], column: str) -> list[str]:
+    return [
+        f"{row['undelivered']:,} of {row['rows']:,} rows of arm {row['arm']!r} "
+        + (f"got no treatment, going by {column}." if place else f"have no {column} on record.")
+        for place, row in enumerate(table)
+        if row["undelivered"]
+    ]
