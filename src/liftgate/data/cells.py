@@ -1,4 +1,4 @@
-"""What the readers of numbers and dates share: tidy text, missing-value words, and errors that quote a cell."""
+"""What the readers of numbers and dates share: tidy text, missing-value words and errors."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -51,11 +51,11 @@ class Conventions:
                 return firsts[way]
         return None
 
-    @property
-    def shared(self) -> str | None:
-        """The way of the whole file, if its columns agree."""
-        ways = set(self.by_column.values())
-        return ways.pop() if len(ways) == 1 else None
+    def assume(self, name: str, usual: str | None = None) -> str | None:
+        """Give a column the way of the others if they agree, or the `usual` one if they show none."""
+        ways = set(self.by_column.values()) or {usual}
+        way = ways.pop() if len(ways) == 1 else None
+        return way and self.by_column.setdefault(name, way)
 
 
 def setting(name: str, example: str) -> str:

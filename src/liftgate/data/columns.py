@@ -4,6 +4,7 @@ A verdict rests on what the values mean and not on their dtype, so that a file a
 """
 
 import re
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -40,6 +41,12 @@ _UNIT_WORDS = {
     "person",
     "row",
 }
+_DATE_WORDS = {"date", "datetime", "timestamp", "ts", "at", "on"}
+_DATE_COUNTS = (
+    (10_000, 60_000),
+    (5e8, 3e9),
+    (5e11, 3e12),
+)  # a spreadsheet's days, Unix seconds and milliseconds
 _SCORE_COLUMNS = re.compile(
     r"(assigned_)?arm|(uplift|propensity)(_.+)?|baseline|segment|supported|rank|treat"
 )
@@ -53,6 +60,7 @@ class Verdict(NamedTuple):
 
 _ID = Verdict(None, "it looks like an id")
 _CONSTANT = Verdict(None, "it is constant")
+_MIXED = Verdict("category", "it mixes numbers and words, so each value is a level")
 _EMPTY = Verdict(None, "it is empty")
 
 
@@ -72,6 +80,8 @@ def infer_features(
         )
         if verdict.type is None and name not in scores and len(frame) > SAMPLE_ROWS:
             verdict = judge(frame[name], Reading(), dated=dated, chosen=chosen)
+        if verdict == _MIXED:
+            warnings.warn(f"Column {name!r} is read as a category: {verdict.reason}.", stacklevel=4)
         if verdict.type is None:
             left_out[name] = verdict.reason
         else:
@@ -80,7 +90,7 @@ def infer_features(
 
 
 def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, Verdict]:
-    """Those of `names` that came with last campaign's scores, which next campaign's customers will not have."""
+    """Those of `names` that came with the last scores, and so will be absent from the next file to score."""
     present, keys = set(map(header_key, header)), {name: header_key(name) for name in names}
     probabilities = {key for key in present if key.partition("_")[0] == "propensity"}
     if "assigned_arm" in present and probabilities and probabilities <= set(keys.values()):
@@ -123,6 +133,8 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
     if (plain := cast_all(tidied, pa.float64())) is not None:
         return _as_number(name, plain[places], dated)
     filled = flags(tidied.is_valid())
+    if (iso := dates.read_iso(texts)) is not None:
+        return _as_date(as_days(pd.Series(iso[places])), dated)
     has_digit = flags(pc.match_substring_regex(tidied, "[0-9]"))
     if counts[has_digit].sum() * 2 < counts[filled].sum() and filled.sum() > 2 * _FEW:
         return _as_category(name, texts, places)
@@ -137,14 +149,17 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
             return _as_date(as_days(pd.Series(days[places])), dated, unread=moments.short_year.any())
     verdict, suspicion = _as_category(name, texts, places)
     if verdict.type and counts[filled & ~found.word & ~found.truth].sum() * 2 > counts[filled].sum():
-        verdict = Verdict("category", "it mixes numbers and words, so each value is a level")
+        verdict = _MIXED
+    units = pc.extract_regex(tidied.drop_null()[:1000], r"^-?[0-9][0-9.,]* ?(?P<unit>[^0-9]{1,12})$")
+    if len(units) > _FEW and not units.null_count and len(units.field("unit").unique()) == 1:
+        suspicion = Verdict(None, "its numbers have a unit beside them; remove it to use them")
     return verdict, suspicion
 
 
 def _mostly(good: NDArray[np.bool_], stray: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
     """Whether strays are slips in a column of numbers or dates, which reading will name, and not levels."""
     rare = counts[stray].sum() <= max(0.01 * counts[good].sum(), counts[good].sum() >= 4)
-    return bool(good.any() and (rare or (good.sum() > _FEW and stray.sum() <= 0.1 * good.sum())))
+    return bool(good.any() and (rare or (good.sum() > _FEW and stray.sum() <= max(0.1 * good.sum(), 5))))
 
 
 def _may_be_dates(tidied: pa.Array) -> bool:
@@ -162,6 +177,9 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Ver
     low, high = known.min(), known.max()
     if low == high and len(known) == len(values):  # with gaps, it is a flag
         return _CONSTANT, None
+    words = _words(name)
+    if _DATE_WORDS & {*words[-1:]} and any(first < low and high < last for first, last in _DATE_COUNTS):
+        return Verdict("number"), Verdict(None, "it looks like dates stored as numbers; write them as dates")
     if (known != np.floor(known)).any():
         return Verdict("number"), None
     distinct = pd.unique(known)
@@ -169,7 +187,6 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Ver
         moments = pd.to_datetime(known.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
         if not moments.hasnans:
             return _as_date(as_days(moments.to_series()), dated)
-    words = _words(name)
     counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known)
     too_long = np.median(np.abs(distinct)) >= 1e15 and len(distinct) * 2 > len(known)
     coded = len(distinct) > 2 and bool(words) and words[-1] in _ID_WORDS | _CODE_WORDS
@@ -201,7 +218,7 @@ def _as_category(name: str, texts: pa.Array, places: NDArray[np.intp]) -> tuple[
     if len(levels) < 2 or not filled.any():
         return _CONSTANT if filled.any() else _EMPTY, None
     common = counts[counts >= MIN_UNITS_PER_LEVEL]
-    long_tail = len(common) > 1 and common.sum() > 0.3 * counts.sum()  # such as cities
+    long_tail = len(common) > 1 and common.sum() > 0.15 * counts.sum()  # such as cities
     unique = len(counts) > _FEW and len(counts) * 2 > counts.sum() and not long_tail
     sample = levels.filter(filled)[:1000]
     wordy = pc.mean(pc.count_substring_regex(sample, r"\s+|\p{Han}{2}")).as_py() >= 4

@@ -21,7 +21,8 @@ _YEAR_FIRST = re.compile(r"(\d{4}) ?[-/.年] ?(\d\d?)(?: ?[-/.月] ?(\d\d?)日?|
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _NAMED = re.compile(r"(?:(\d\d?)[-/. ]*([a-z]{3,9})|([a-z]{3,9})[-/. ]+(\d\d?))[-/., ]*?(\d{4})")
 _TIME = re.compile(
-    r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
+    r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
@@ -45,26 +46,22 @@ class DateReader:
         self._reading = reading
         self._orders = Conventions()
 
-    def read(self, name: str, texts: pa.Array) -> Moments:
+    def read(self, name: str, texts: pa.Array, *, last_try: bool = True) -> Moments:
+        """Until the `last_try`, other columns may still be unread, so nothing is concluded from them."""
         pattern, missing = self._reading.date_format, self._reading.missing
-        if not (pattern or missing):
-            for zone in (None, "UTC"):
-                if (moments := cast_all(texts, pa.timestamp("us", zone))) is not None:
-                    return moments.astype("datetime64[s]")
+        if not missing and "%Y-%d" not in (pattern or "") and (moments := read_iso(texts)) is not None:
+            return moments
         places, distinct = distinct_texts(texts)
         found = Readings(*(part[places] for part in interpret(distinct, self._reading)))
         if (unread := found.word | found.short_year).any():
             row = int(unread.argmax())
-            raise BadValueError(
-                row,
-                "has a two-digit year"
-                if found.short_year[row]
-                else f"is not a date like {pattern or '2026-03-31'}",
-                f"Correct it, or say how days are written with {setting('date_format', '%d/%m/%Y')}.",
-            )
-        return found.month_first if self._order(name, found) == "month" else found.day_first
+            example = pattern or "2026-03-31"
+            problem = "has a two-digit year" if found.short_year[row] else f"is not a date like {example}"
+            remedy = f"Correct it, or say how days are written with {setting('date_format', '%d/%m/%Y')}."
+            raise BadValueError(row, problem, remedy)
+        return found.month_first if self._order(name, found, last_try) == "month" else found.day_first
 
-    def _order(self, name: str, found: Readings) -> str | None:
+    def _order(self, name: str, found: Readings, last_try: bool) -> str | None:
         by_day, by_month = ~np.isnat(found.day_first), ~np.isnat(found.month_first)
         row = self._orders.learn(name, {"day": by_day & ~by_month, "month": by_month & ~by_day})
         if row is not None:
@@ -72,16 +69,23 @@ class DateReader:
                 row, "has its day and month in another order than above", "Write the whole column one way."
             )
         unclear = by_day & by_month & (found.day_first != found.month_first)
-        if name not in self._orders.by_column and unclear.any():
-            if self._orders.shared is None:
-                raise BadValueError(
-                    int(unclear.argmax()),
-                    "could have the day or the month first",
-                    f"Say which with {setting('date_format', '%d/%m/%Y or %m/%d/%Y')}.",
-                    ambiguous=True,
-                )
-            self._orders.by_column[name] = self._orders.shared
+        undecided = name not in self._orders.by_column and unclear.any()
+        if undecided and not (last_try and self._orders.assume(name)):
+            raise BadValueError(
+                int(unclear.argmax()),
+                "could have the day or the month first",
+                f"Say which with {setting('date_format', '%d/%m/%Y or %m/%d/%Y')}.",
+                ambiguous=True,
+            )
         return self._orders.by_column.get(name)
+
+
+def read_iso(texts: pa.Array) -> Moments | None:
+    """The quick way, for a column that is ISO 8601 throughout."""
+    for zone in (None, "UTC"):
+        if (moments := cast_all(texts, pa.timestamp("us", zone))) is not None:
+            return moments.astype("datetime64[s]")
+    return None
 
 
 def interpret(texts: pa.Array, reading: Reading) -> Readings:

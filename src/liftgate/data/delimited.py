@@ -3,38 +3,27 @@
 import csv
 import gzip
 import zlib
-from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from liftgate.data.cells import flags, may_contain, setting
+from liftgate.data.layout import Layout, Record, find_layout, records
 from liftgate.data.tables import (
-    HEAD_ROWS,
     column_names,
     filled_cells,
-    find_header,
-    names_found,
     refuse_totals,
     without_empty_rows,
 )
 from liftgate.errors import InputError
 
-_SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 1 << 21
-_HEAD_CHARACTERS = 1 << 22
-
-
-class _Record(NamedTuple):
-    first_line: int
-    last_line: int
-    cells: list[str]
 
 
 class Delimited:
@@ -44,42 +33,27 @@ class Delimited:
         self.name, self._path, self._encoding = name, path, encoding
         self._gzipped = path.suffix.lower() == ".gz"
         with self._explained(), self._text() as text:
-            lines = _first_lines(text)
-        if not "".join(lines).strip():
-            raise InputError(f"{name} is empty. Export it again.")
-        heads = {separator: _head(lines, separator) for separator in _SEPARATORS}
-        self._separator = max(heads, key=lambda separator: _fit(heads[separator], expected))
-        head = heads[self._separator] or [_Record(1, 1, [lines[0]])]
-        place = find_header([record.cells for record in head], expected)
-        _, self._skipped, cells = head[place]
-        self._has_rows = place + 1 < len(head) or len(lines) > self._skipped + HEAD_ROWS
-        self._width = _row_width(cells, head[place + 1 :])
-        self._padded = len(cells) > 1 and all(
-            f"{self._separator} {c}" in lines[self._skipped - 1] for c in cells[1:]
-        )
-        self.header = column_names(cells[: self._width], name)
-        self.point_is_usual = self._separator == ","
+            layout = find_layout(text, name, expected)
+        self._layout, self._separator, self._width = layout, layout.separator, layout.width
+        self.header = column_names(layout.header, name)
+        self.point_is_usual = layout.separator == ","
 
     def estimate_rows(self) -> int:
-        with self._path.open("rb") as file:
-            start = file.read(1 << 18)
-        used = len(start)
-        if self._gzipped:
-            unpacker = zlib.decompressobj(wbits=31)
-            with self._explained():
-                start = unpacker.decompress(start, 1 << 22)
-            used -= len(unpacker.unconsumed_tail) + len(unpacker.unused_data)
-        return _count_lines(start) * self._path.stat().st_size // max(used, 1)
+        with self._explained(), self._path.open("rb") as file:
+            start = (gzip.GzipFile(fileobj=file) if self._gzipped else file).read(_BLOCK_BYTES)
+            share = file.tell() / self._path.stat().st_size
+        # gzip reads ahead, so of a small, tightly packed file the share says little.
+        return int(_count_lines(start) / share) * (16 if self._gzipped and share > 0.01 else 1)
 
     def count_rows(self, most: int) -> int:
-        lines = -self._skipped
+        lines = -self._layout.skipped
         with self._explained(), self._bytes() as stream:
             while lines <= most and (block := stream.read(_BLOCK_BYTES)):
                 lines += _count_lines(block)
         return lines
 
     def batches(self, places: Sequence[int]) -> Generator[pa.RecordBatch]:
-        if not self._has_rows:
+        if not self._layout.has_rows:
             return
         rows, held = 0, None  # a batch is held back until it is known not to end in totals
         with self._explained(), self._bytes() as stream, self._reader(stream) as reader:
@@ -95,7 +69,7 @@ class Delimited:
 
     def where(self, row: int) -> str:
         with suppress(StopIteration, csv.Error):
-            return f"line {next(islice(self._rows(), row, None)).first_line:,} of {self.name}"
+            return self._line(next(islice(self._rows(), row, None)).first_line)
         return f"row {row + 1:,} of {self.name}"
 
     def _reader(self, stream: pa.NativeFile) -> pa.RecordBatchReader:
@@ -105,7 +79,7 @@ class Delimited:
             stream,
             pyarrow.csv.ReadOptions(
                 column_names=names,
-                skip_rows=self._skipped,
+                skip_rows=self._layout.skipped,
                 encoding=self._encoding,
                 # Each batch costs a little per column, so a wide file needs longer ones.
                 block_size=_BLOCK_BYTES * min(1 + self._width // 100, 4),
@@ -123,7 +97,9 @@ class Delimited:
 
     def _select(self, batch: pa.RecordBatch, places: Sequence[int]) -> pa.RecordBatch:
         columns = [batch.column(place) for place in places]
-        if self._padded:  # Arrow keeps the space after a separator, and then the quotes after that space
+        if (
+            self._layout.padded
+        ):  # Arrow keeps the space after a separator, and then the quotes after that space
             columns = [
                 pc.replace_substring_regex(column, r'^ "(.*)"$|^ (.*)$', r"\1\2") for column in columns
             ]
@@ -131,12 +107,16 @@ class Delimited:
 
     def _refuse_misshapen(self, batch: pa.RecordBatch, before: int) -> None:
         """Two faults that leave the number of cells right."""
-        swallowed_row = rf"[\r\n]([^\r\n]*[{self._separator}]){{{min(max(self._width - 1, 1), 999)}}}"
         for place, column in enumerate(batch.columns):
             if place >= len(self.header) and (beyond := filled_cells(column)).any():
                 raise self._ragged(self.where(before + int(beyond.argmax())), self._width)
             broken = may_contain(column, "\n") or may_contain(column, "\r")
-            if broken and (swallowing := flags(pc.match_substring_regex(column, swallowed_row))).any():
+            if (
+                broken
+                and (
+                    swallowing := flags(pc.match_substring_regex(column, _swallowed_row(self._layout)))
+                ).any()
+            ):
                 raise self._open_quote(self.where(before + int(swallowing.argmax())))
 
     @contextmanager
@@ -151,29 +131,42 @@ class Delimited:
             raise InputError(f"{self.name} cannot be read: {reason}. Export or copy it again.") from None
 
     def _diagnose(self, error: Exception) -> InputError:
-        undecodable = isinstance(error, UnicodeError) or "UTF8" in str(error)
-        line = self._skipped + 1 if not undecodable else 1
-        with suppress(UnicodeError, csv.Error, OSError, EOFError, zlib.error):
-            if undecodable:
-                with self._text("replace") as text:
-                    line = next((number for number, content in enumerate(text, 1) if "\ufffd" in content), 1)
-            else:
-                for first, last, cells in self._rows():
-                    if len(cells) != self._width:
-                        where = f"line {first:,} of {self.name}"
-                        return self._open_quote(where) if last > first else self._ragged(where, len(cells))
-                    line = last + 1
-        if not undecodable:
-            return self._open_quote(f"line {line:,} of {self.name}")
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            return self._undecodable()
+        longest, following = Record(0, 0, []), self._layout.skipped + 1
+        try:
+            for row in self._rows():
+                if len(row.cells) != self._width and row.first_line == row.last_line:
+                    return self._ragged(self._line(row.first_line), len(row.cells))
+                if len(row.cells) != self._width:
+                    return self._open_quote(self._line(row.first_line))
+                longest = max(row, longest, key=lambda record: record.last_line - record.first_line)
+                following = row.last_line + 1
+        except csv.Error:  # a cell without end
+            return self._open_quote(self._line(following))
+        except (OSError, EOFError, zlib.error):
+            longest = Record(0, 0, [])
+        if longest.last_line > longest.first_line:
+            return self._open_quote(self._line(longest.first_line))
+        return InputError(f"{self.name} cannot be read as a table. Export it again.")
+
+    def _undecodable(self) -> InputError:
+        line = 1
+        with suppress(UnicodeError, OSError, EOFError, zlib.error), self._text("replace") as text:
+            line = next((number for number, content in enumerate(text, 1) if "\ufffd" in content), 1)
         return InputError(
-            f"Line {line:,} of {self.name} is not {self._encoding} text. Name its encoding, such as gbk, "
+            f"The text on {self._line(line)} is not {self._encoding}. Name its encoding, such as gbk, "
             f"cp1252 or utf-16, with {setting('encoding', 'NAME')}, or save it as UTF-8."
         )
 
+    def _line(self, number: int) -> str:
+        return f"line {number:,} of {self.name}"
+
     def _ragged(self, where: str, cells: int) -> InputError:
         return InputError(
-            f"There are {cells:,} cells on {where}, and {len(self.header):,} names in its header "
-            f"(line {self._skipped}). Correct or delete the line; a value with {self._separator!r} needs quotes."
+            f"The number of cells on {where} is {cells:,}, but there are {len(self.header):,} "
+            f"names in its header (line {self._layout.header_line}).\n"
+            f"Correct or delete the line, or put quotes around a value that contains {self._separator!r}."
         )
 
     def _open_quote(self, where: str) -> InputError:
@@ -181,10 +174,10 @@ class Delimited:
             f"A quote on {where} is not closed, so it swallows the rows below. Correct the line."
         )
 
-    def _rows(self) -> Iterator[_Record]:
+    def _rows(self) -> Iterator[Record]:
         with self._text("replace") as text:
-            for record in _records(text, self._separator, skip_spaces=False):
-                if record.first_line > self._skipped:
+            for record in records(text, self._separator, skip_spaces=False):
+                if record.first_line > self._layout.skipped:
                     yield record
 
     def _text(self, errors: str = "strict") -> TextIO:
@@ -196,45 +189,13 @@ class Delimited:
         return pa.input_stream(self._path, compression="gzip" if self._gzipped else None)
 
 
-def _first_lines(text: TextIO) -> list[str]:
-    lines, room = [], _HEAD_CHARACTERS
-    while len(lines) < 10 * HEAD_ROWS and room > 0 and (line := text.readline(_HEAD_CHARACTERS)):
-        lines.append(line if lines else line.removeprefix("\ufeff"))
-        room -= len(line)
-    return lines
-
-
-def _records(lines: Iterable[str], separator: str, *, skip_spaces: bool) -> Iterator[_Record]:
-    """The rows that are not empty."""
-    reader, last = csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces), 0
-    for cells in reader:
-        if "".join(cells).strip():
-            yield _Record(last + 1, reader.line_num, cells)
-        last = reader.line_num
-
-
-def _head(lines: list[str], separator: str) -> list[_Record]:
-    head = []
-    with suppress(csv.Error):  # an endless cell: reading the rows will say where
-        for record in islice(_records(lines, separator, skip_spaces=True), HEAD_ROWS):
-            head.append(record)
-    return head
-
-
-def _fit(head: list[_Record], expected: Collection[str]) -> tuple[int, int, int]:
-    """How well a separator fits: by the names that it finds, then by the rows that it cuts alike."""
-    if not head:
-        return -1, 0, 0
-    rows = [record.cells for record in head]
-    width, alike = Counter(map(len, rows)).most_common(1)[0]
-    return names_found(rows[find_header(rows, expected)], expected), alike if width > 1 else 0, width
-
-
-def _row_width(header: list[str], rows: list[_Record]) -> int:
-    """The header's width, unless only the header, or only the rows, end in a spare separator."""
-    usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else len(header)
-    spare = [*header[usual:], *(cell for row in rows for cell in row.cells[len(header) :])]
-    return len(header) if "".join(spare).strip() else usual
+def _swallowed_row(layout: Layout) -> str:
+    """A pattern for a whole row inside a cell. Prose differs: it has a space after its commas."""
+    mark, space = layout.separator, " " * layout.padded
+    cell = rf"(?:[^\r\n {mark}][^\r\n{mark}]*)?"
+    more = min(max(layout.width - 1, 1), 100)
+    end = r"(?:[\r\n]|$)" if more >= layout.width - 1 else ""
+    return rf"[\r\n]{cell}(?:[{mark}]{space}{cell}){{{more}}}{end}"
 
 
 def _count_lines(block: bytes) -> int:

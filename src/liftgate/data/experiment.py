@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from liftgate.data.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.data.columns import infer_features
 from liftgate.data.holdout import Hashes, KeyRule, in_holdout
-from liftgate.data.values import as_dates, as_numbers, label_codes
+from liftgate.data.values import as_dates, as_numbers, holds_numbers, label_codes
 from liftgate.errors import InputError, listing, require_columns
 from liftgate.params.data import Feature, Roles
 from liftgate.params.load import parse
@@ -58,6 +58,10 @@ class Experiment:
         self.frame[self.roles.outcome] = self.y
         for name in filter(None, dates):
             self.frame[name] = as_dates(frame[name])
+        for name in (
+            f.name for f in self.features if f.type == "number" and not holds_numbers(frame[f.name])
+        ):
+            self.frame[name] = as_numbers(frame[name])  # so that "Yes" and "$5" hash as they do from a file
         columns = tuple(key) or self._default_key()
         self.key = KeyRule(self.roles.cluster or self.roles.id, tuple(sorted(set(columns))))
 
@@ -143,7 +147,9 @@ class Experiment:
             taken.update(propensity_columns(list(frame.columns), roles.propensity, self.arms))
         if given is None:
             require_columns(roles.exclude, list(frame.columns))
-            found, left_out = infer_features(frame, [n for n in frame if n not in taken], dated=bool(roles.date))
+            found, left_out = infer_features(
+                frame, [n for n in frame if n not in taken], dated=bool(roles.date)
+            )
             return tuple(found), left_out
         listed = {item.name if isinstance(item, Feature) else item: item for item in given}
         # Excluding a pinned feature is how a user answers a failed check.

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from liftgate.errors import InputError, listing, require_columns
+from liftgate.params.data import Roles
+
+SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "dose")
 
 
 def header_text(name: object) -> str:
@@ -35,6 +38,19 @@ def locate(
             f"More than one column of {where} is called {listing(repeated)}. Rename or remove the repeats."
         )
     return {name: places[0] for name, places in found.items() if places}
+
+
+def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
+    """The roles with their columns spelled as in `header`. A name that is not there is left as it is."""
+    single = {role: name for role in SINGLE_ROLES if (name := getattr(roles, role))}
+    wanted = [*single.values(), *roles.strata, *roles.exclude]
+    names = {name: header[place] for name, place in locate(wanted, header, optional=wanted).items()}
+    spelled: dict[str, object] = {role: names.get(name, name) for role, name in single.items()}
+    if spelled["treatment"] == spelled["outcome"]:
+        raise InputError(f"{roles.outcome!r} is both the treatment and the outcome. Name two columns.")
+    for role in ("strata", "exclude"):
+        spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
+    return roles.model_copy(update=spelled)
 
 
 def select(frame: pd.DataFrame, wanted: Iterable[str], optional: Iterable[str] = ()) -> dict[str, pd.Series]:

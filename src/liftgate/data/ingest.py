@@ -153,7 +153,7 @@ def _rare_levels(frame: pd.DataFrame, categories: Iterable[str]) -> list[str]:
         counts = np.bincount(label_codes(frame[name])[0] + 1)[1:]
         if len(rare := counts[counts < MIN_UNITS_PER_LEVEL]):
             notices.append(
-                f"{len(rare):,} of the {len(counts):,} levels of {name!r} have fewer than {MIN_UNITS_PER_LEVEL} "
-                f"rows each, {rare.sum():,} in all, and are pooled."
+                f"{len(rare):,} of the {len(counts):,} levels of {name!r} have fewer than "
+                f"{MIN_UNITS_PER_LEVEL} rows each, {rare.sum():,} in all, and are pooled."
             )
     return notices

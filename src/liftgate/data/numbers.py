@@ -23,6 +23,8 @@ from liftgate.params.data import Reading
 
 YES = ("yes", "y", "true", "t", "是")
 NO = ("no", "n", "false", "f", "否")
+# A mark that cannot separate thousands: it is not between one to three digits and three more.
+_PLAIN_FRACTION = r"-?(\d+[{0}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{0}]\d+)"
 _DECORATED = (
     r"^(?P<before>[(+-]?) ?(?:\p{Sc} ?)?(?P<sign>[(+-]?)(?P<digits>[0-9.,' ]*[0-9][.,]?)"
     r"(?P<exponent>e[+-]?[0-9]+)? ?(?P<unit>[%\p{Sc}]?)(?P<after>[)-]?)$"
@@ -48,9 +50,10 @@ class NumberReader:
     def __init__(self, reading: Reading, *, point_is_usual: bool) -> None:
         self._reading = reading
         self._marks = Conventions()
-        self._point_is_usual = point_is_usual and reading.decimal != ","
+        self._usual = "." if point_is_usual else None
 
-    def read(self, name: str, texts: pa.Array) -> NDArray[np.float64]:
+    def read(self, name: str, texts: pa.Array, *, last_try: bool = True) -> NDArray[np.float64]:
+        """Until the `last_try`, other columns may still be unread, so nothing is concluded from them."""
         if not self._reading.missing and (plain := self._read_plain(name, texts)) is not None:
             return plain
         texts = tidy(texts, self._reading.missing)
@@ -60,54 +63,46 @@ class NumberReader:
         found = Readings(*(part[places] for part in interpret(distinct)))
         _refuse_words(found)
         self._learn_mark(name, found)
-        unclear = (
-            np.abs(found.point - found.comma, where=np.isfinite(found.point), out=np.zeros(len(texts))) > 0
-        )
-        mark = self._marks.by_column.get(name)
-        if mark is None and unclear.any():
-            mark = self._marks.by_column[name] = self._assume_mark(texts, unclear)
-        return found.comma if mark == "," else found.point
+        unclear = (found.point < found.comma) | (found.point > found.comma)
+        if name not in self._marks.by_column and unclear.any():
+            self._assume_mark(name, texts, unclear, last_try)
+        return found.comma if self._marks.by_column.get(name) == "," else found.point
 
     def _read_plain(self, name: str, texts: pa.Array) -> NDArray[np.float64] | None:
         """The quick way, for bare digits whose mark is not in doubt."""
         known = self._marks.by_column
-        if name not in known and not self._point_is_usual:
-            head = texts[:500]
-            if may_contain(texts, ".") or may_contain(texts, ","):
-                self._learn_mark(name, interpret(tidy(head, self._reading.missing)))
-                if name not in known:
-                    return None
+        if name not in known and (may_contain(texts, ".") or may_contain(texts, ",")):
+            for mark in ".,":
+                if matches(texts[:500], _PLAIN_FRACTION.format(mark)).any():
+                    known.setdefault(name, mark)
+                    break
+            else:
+                return None
         if known.get(name) == ",":
             if may_contain(texts, "."):
                 return None
-            return cast_all(pc.replace_substring(texts, ",", "."), pa.float64())
-        values = cast_all(texts, pa.float64())
-        if values is not None and name not in known and (np.abs(values) > np.floor(np.abs(values))).any():
-            known[name] = "."
-        return values
+            texts = pc.replace_substring(texts, ",", ".")
+        return cast_all(texts, pa.float64())
 
     def _learn_mark(self, name: str, found: Readings) -> None:
         by_point, by_comma = ~np.isnan(found.point), ~np.isnan(found.comma)
         row = self._marks.learn(name, {".": by_point & ~by_comma, ",": by_comma & ~by_point})
         if row is not None:
             raise BadValueError(
-                row, "has another decimal mark than the values above it", "Write the whole column one way."
+                row, "has another decimal mark than the rest", "Write the whole column one way."
             )
 
-    def _assume_mark(self, texts: pa.Array, unclear: NDArray[np.bool_]) -> str:
+    def _assume_mark(self, name: str, texts: pa.Array, unclear: NDArray[np.bool_], last_try: bool) -> None:
         with_comma = unclear & flags(pc.match_substring(texts, ","))
-        if mark := self._reading.decimal:
-            return mark
-        if self._point_is_usual and not with_comma.any():
-            return "."
-        if shared := self._marks.shared:
-            return shared
-        raise BadValueError(
-            int((with_comma if with_comma.any() else unclear).argmax()),
-            "could have a decimal mark or a thousands separator",
-            f"Name the decimal mark, '.' or ',', with {setting('decimal', 'MARK')}.",
-            ambiguous=True,
-        )
+        if self._reading.decimal:
+            self._marks.by_column[name] = self._reading.decimal
+        elif not (last_try and self._marks.assume(name, None if with_comma.any() else self._usual)):
+            raise BadValueError(
+                int((with_comma if with_comma.any() else unclear).argmax()),
+                "could have a decimal mark or a thousands separator",
+                f"Name the decimal mark, '.' or ',', with {setting('decimal', 'MARK')}.",
+                ambiguous=True,
+            )
 
 
 def interpret(texts: pa.Array) -> Readings:

@@ -12,14 +12,11 @@ from liftgate.data.arms import number_arms
 from liftgate.data.cells import CellError
 from liftgate.data.columns import SAMPLE_ROWS, Verdict, default_key, judge, written_by_score
 from liftgate.data.experiment import Experiment, role_columns
-from liftgate.data.headers import header_key
+from liftgate.data.headers import SINGLE_ROLES, header_key, spelled_as_in
 from liftgate.data.ingest import experiment_roles, in_all, open_tables, read_arms, read_tables, role_types
 from liftgate.data.read import find_columns, to_frame, typed_batches
 from liftgate.data.tables import Table
-from liftgate.errors import InputError
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
-
-_SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "dose")
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def pin_columns(
 def read_experiment(
     files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = ()
 ) -> Experiment:
-    """The experiment in `files`, with features chosen as for a project. `numbers` are kept, but not as features."""
+    """The experiment in `files`, with features chosen as for a project. `numbers` are read too."""
     tables = open_tables(files, roles, reading)
     roles = _spelled_as_in(tables[0], roles)
     types: dict[str, ColumnType] = {**dict.fromkeys(numbers, "number"), **role_types(roles, tables, reading)}
@@ -76,14 +73,8 @@ def read_experiment(
 
 
 def _spelled_as_in(table: Table, roles: Roles) -> Roles:
-    """The roles with their columns named as the file names them."""
-    places = find_columns(table, [*role_columns(roles), *roles.exclude])
-    names = {name: table.header[place] for name, place in places.items()}
-    single = {role: names.get(getattr(roles, role)) for role in _SINGLE_ROLES}
-    if single["treatment"] == single["outcome"]:
-        raise InputError(f"{roles.outcome!r} is both the treatment and the outcome. Name two columns.")
-    several = {role: tuple(names[name] for name in getattr(roles, role)) for role in ("strata", "exclude")}
-    return roles.model_copy(update={**single, **several})
+    find_columns(table, [*role_columns(roles), *roles.exclude])
+    return spelled_as_in(table.header, roles)
 
 
 def _judge_columns(
@@ -149,7 +140,7 @@ def _describe(
     tables: Sequence[Table], roles: Roles, types: Mapping[str, ColumnType], verdicts: Mapping[str, Verdict]
 ) -> tuple[PinnedColumn, ...]:
     role_of = dict.fromkeys(roles.strata, "strata") | {
-        getattr(roles, role): role for role in _SINGLE_ROLES[::-1]
+        getattr(roles, role): role for role in SINGLE_ROLES[::-1]
     }
     type_of = {header_key(name): kind for name, kind in types.items()}
     columns = []

@@ -8,6 +8,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,15 +26,7 @@ from liftgate.data.values import as_numbers, as_texts
 from liftgate.errors import InputError
 from liftgate.params.data import ColumnType, Reading
 
-__all__ = [
-    "ColumnType",
-    "open_table",
-    "read_batches",
-    "read_header",
-    "read_table",
-    "to_frame",
-    "typed_batches",
-]
+_MERGED = 32
 
 
 def read_header(path: Path, reading: Reading, expected: Collection[str] = ()) -> list[str]:
@@ -44,7 +37,7 @@ def read_header(path: Path, reading: Reading, expected: Collection[str] = ()) ->
 def read_table(
     path: Path, types: Mapping[str, ColumnType], reading: Reading, optional: Collection[str] = ()
 ) -> pd.DataFrame:
-    """The columns in `types`, under those names whatever their case in the file. `optional` ones may be absent."""
+    """The columns in `types`, under those names whatever their case. `optional` ones may be absent."""
     table = open_table(path, reading, types)
     require_size([table])
     return to_frame(typed_batches(table, types, reading, optional))
@@ -118,9 +111,13 @@ def typed_batches(
 def to_frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
     """Join batches column by column, letting go of each as it is copied."""
     chunks: dict[str, list[pa.Array]] = {}
-    for part in parts:
+    for count, part in enumerate(parts, 1):
         for name, column in zip(part.column_names, part.columns, strict=True):
-            chunks.setdefault(name, []).extend(column.chunks)
+            held = chunks.setdefault(name, [])
+            held.append(column.combine_chunks() if column.num_chunks > 1 else column.chunk(0))
+            # Freed small blocks are not reused for large ones, so they are merged while they are few.
+            if count % _MERGED == 0 and all(chunk.type == pa.float64() for chunk in held[-_MERGED:]):
+                held[-_MERGED:] = [pa.concat_arrays(held[-_MERGED:])]
     return pd.DataFrame({name: _to_series(chunks.pop(name), name) for name in list(chunks)}, copy=False)
 
 
@@ -131,33 +128,35 @@ class _Converter:
         self._table, self._types = table, types
         self._numbers = NumberReader(reading, point_is_usual=table.point_is_usual)
         self._dates = DateReader(reading)
+        self._missing_codes = pd.to_numeric(list(reading.missing), errors="coerce")  # such as -999
 
     def convert(self, stored: dict[str, pa.Array], first_row: int) -> pa.Table:
         done: dict[str, pa.Array] = {}
         for last_try in (False, True):  # a later column may show how an earlier one is written
             for name in [name for name in stored if name not in done]:
                 try:
-                    done[name] = self._column(name, stored[name])
+                    done[name] = self._column(name, stored[name], last_try)
                 except BadValueError as bad:
                     if last_try or not bad.ambiguous:
                         raise self._cell_error(name, stored[name], bad, first_row) from None
         return pa.table({name: done[name] for name in stored})
 
-    def _column(self, name: str, values: pa.Array) -> pa.Array:
+    def _column(self, name: str, values: pa.Array, last_try: bool) -> pa.Array:
         kind = self._types[name]
-        if kind is None:
-            return values
-        if kind == "text" and pa.types.is_integer(values.type):
+        if kind is None or (kind == "text" and pa.types.is_integer(values.type)):
             return values
         if kind == "number" and _is_numeric(values.type):
-            return pa.array(as_numbers(_to_series([values], name)))
+            if pa.types.is_decimal(values.type):  # through text, which rounds as a CSV file's digits do
+                values = values.cast(pa.string()).cast(pa.float64())
+            numbers = as_numbers(_to_series([values], name))
+            return pa.array(np.where(np.isin(numbers, self._missing_codes), np.nan, numbers))
         if kind == "date" and (pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)):
             return pa.array(values.to_numpy(zero_copy_only=False).astype("datetime64[s]"))
         texts = _to_texts(values, name)
         if kind == "number":
-            return pa.array(self._numbers.read(name, texts))
+            return pa.array(self._numbers.read(name, texts, last_try=last_try))
         if kind == "date":
-            return pa.array(self._dates.read(name, texts))
+            return pa.array(self._dates.read(name, texts, last_try=last_try))
         texts = texts if (filled := filled_cells(texts)).all() else pc.if_else(filled, texts, NO_TEXT)
         return texts.dictionary_encode() if kind == "category" else texts
 
@@ -172,8 +171,8 @@ class _Converter:
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_duration)
-    return any(test(kind) for test in tests)
+    tests = ("is_integer", "is_floating", "is_decimal", "is_boolean", "is_duration")
+    return any(getattr(pa.types, test)(kind) for test in tests)
 
 
 def _to_texts(values: pa.Array, name: str) -> pa.Array:

@@ -69,6 +69,11 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     return next((place for place, count in enumerate(filled) if count > usual / 2), 0)
 
 
+def is_rule(row: Sequence[str]) -> bool:
+    """Whether the row under a header only underlines it, or gives "-" for each column's unit."""
+    return not "".join(row).strip("-–— ")
+
+
 def names_found(row: Sequence[str], expected: Collection[str]) -> int:
     return len({header_key(name) for name in expected}.intersection(map(header_key, row)))
 

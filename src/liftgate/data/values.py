@@ -42,6 +42,7 @@ def label_key(value: object) -> str:
     Numerals compare by value, since pandas and spreadsheets turn 007 into 7 and 1.50 into 1.5.
     """
     key = unicodedata.normalize("NFKC", label_text(value)).casefold()
+    key = key.removesuffix(".") if key[-2:-1].isalpha() else key
     if not _NUMBER.fullmatch(key):
         return key
     digits = f"{Decimal(key):f}"
@@ -90,7 +91,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
         return NumberReader(_READING, point_is_usual=True).read("", as_texts(column))
     except BadValueError as bad:
         raise InputError(
-            f"Column {column.name!r} should hold numbers, but its value in row {bad.row + 1:,} {bad.problem}. "
+            f"Column {column.name!r} should hold numbers, but row {bad.row + 1:,} {bad.problem}. "
             "Correct it, or leave it empty if it is missing."
         ) from None
 
@@ -105,7 +106,7 @@ def as_dates(column: pd.Series) -> pd.Series:
         moments = DateReader(_READING).read("", as_texts(column))
     except BadValueError as bad:
         raise InputError(
-            f"Column {column.name!r} should hold dates, but its value in row {bad.row + 1:,} {bad.problem}. "
+            f"Column {column.name!r} should hold dates, but row {bad.row + 1:,} {bad.problem}. "
             "Write dates year first, or convert them with pandas.to_datetime."
         ) from None
     return pd.Series(moments, index=column.index, name=column.name)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from liftgate.data.cells import setting
-from liftgate.data.tables import HEAD_ROWS, column_names, find_header, names_found, refuse_totals
+from liftgate.data.tables import HEAD_ROWS, column_names, find_header, is_rule, names_found, refuse_totals
 from liftgate.data.values import cell_text
 from liftgate.errors import InputError, listing
 
@@ -22,10 +22,10 @@ class Workbook:
         try:
             with CalamineWorkbook.from_path(path) as book:
                 title = _choose_sheet(book, name, sheet, expected)
-                cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                cells = _cells(book, title)
         except (CalamineError, OSError):
             raise InputError(
-                f"{name} cannot be read: it is damaged, locked by a password or not a workbook. Save it again."
+                f"{name} cannot be read: it is damaged, locked or not a workbook. Save it again."
             ) from None
         rows = [
             (number, row) for number, row in enumerate(cells, 1) if any(str(cell).strip() for cell in row)
@@ -37,6 +37,8 @@ class Workbook:
         place = find_header(_as_text([row for _, row in rows[:HEAD_ROWS]]), expected)
         self.header = column_names([cell_text(cell) for cell in rows[place][1]], name)
         self._rows = rows[place + 1 :]
+        if self._rows and is_rule([cell_text(cell) for cell in self._rows[0][1]]):
+            del self._rows[0]
 
     def estimate_rows(self) -> int:
         return len(self._rows)
@@ -54,6 +56,11 @@ class Workbook:
 
     def where(self, row: int) -> str:
         return f"row {self._rows[row][0]:,} of {self.name}"
+
+
+def _cells(book: CalamineWorkbook, title: str, rows: int | None = None) -> Sequence[Sequence[object]]:
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=False, nrows=rows)
 
 
 def _column(cells: Sequence[object]) -> pa.Array:
@@ -75,7 +82,7 @@ def _choose_sheet(book: CalamineWorkbook, name: str, sheet: str | None, expected
         if sheet not in titles:
             raise InputError(f"There is no sheet {sheet!r} in {name}. Its sheets are {listing(titles)}.")
         return sheet
-    heads = {title: _as_text(book.get_sheet_by_name(title).to_python(nrows=HEAD_ROWS)) for title in titles}
+    heads = {title: _as_text(_cells(book, title, HEAD_ROWS)) for title in titles}
     fits = {title: max(names_found(row, expected) for row in head) for title, head in heads.items() if head}
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
