@@ -1,0 +1,1 @@
+"""The statistics: base models, cross-fitting, the five meta-learners and their stack."""

@@ -1,0 +1,76 @@
+"""Array types, and work in blocks and on threads.
+
+Feature matrices here are features × rows, so that one feature's values lie together.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_BLOCK_BYTES = 1 << 20  # about what a core's cache holds
+
+
+def cores() -> int:
+    """The threads to use: OMP_NUM_THREADS if it is set, else the cores that this process may run on."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`work` on each item, in order. Each has one BLAS thread, so that sums never depend on the cores."""
+    items = list(items)
+    workers = min(len(items), cores())
+    with one_blas_thread():
+        if workers < 2:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(work, items))
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+def blocks(rows: int, bytes_per_row: int, least: int = 256) -> list[slice]:
+    """Runs of rows whose working arrays stay in the cache."""
+    step = max(_BLOCK_BYTES // max(bytes_per_row, 1), least) // 64 * 64
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def thinned(rows: int, most: int) -> slice:
+    """Evenly spaced rows, at most `most`. Training rows are in hash order, so these are a random sample."""
+    return slice(None, None, max(-(-rows // most), 1))
+
+
+def sigmoid(margin: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.clip(margin, -30, 30))))
+
+
+def log_odds(probability: Floats | float) -> Floats:
+    inside = np.clip(probability, 1e-6, 1 - 1e-6)
+    return np.asarray(np.log(inside / (1 - inside)))
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -1,0 +1,137 @@
+"""The five meta-learners. Each turns the shared nuisance models into an effect for every treatment arm."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from liftgate.errors import InputError
+from liftgate.learners.arrays import Floats, Mask, in_threads
+from liftgate.learners.crossfit import FoldModels, Task, cross_fit
+from liftgate.learners.effects import Effect, Means, treated_share
+from liftgate.learners.outcomes import Outcomes, fit_arm, fit_pooled, stratum_levels
+from liftgate.learners.predictor import Predictor, combine
+from liftgate.learners.propensity import Design, Propensity
+from liftgate.learners.training import TrainingSet, take_rows
+from liftgate.params.model import ArmModels, Base, PooledModel
+
+POOLED, BY_ARM = "pooled", "by_arm"  # the names of the shared outcome models
+
+
+@dataclass(frozen=True)
+class Learner:
+    effects: tuple[Effect, ...]  # by treatment arm
+    out_of_fold: Floats  # rows × treatment arms, in the training set's order
+    means: dict[str, Means] = field(default_factory=dict)  # outcome models of its own
+
+
+def fit_learner(
+    name: str,
+    training: TrainingSet,
+    propensity: Propensity,
+    outcomes: Outcomes,
+    params: ArmModels | PooledModel,
+) -> Learner:
+    design = propensity.for_fitting(training)
+    if isinstance(params, PooledModel):
+        return _s_learner(training, design, outcomes, params.model)
+    bases = training.bases(params)
+    if name == "t":
+        return _t_learner(training, design, outcomes, bases)
+    if name != "x" and bases[0] is not params.model:
+        raise InputError(
+            f"learners.{name}.by_arm names the control, which has no effect to model. Remove it."
+        )
+    fit = {"x": _x_learner, "r": _r_learner, "dr": _dr_learner}[name]
+    fitted = [fit(Contrast(training, design, outcomes, arm), bases) for arm in range(1, len(bases))]
+    return Learner(tuple(effect for effect, _ in fitted), np.column_stack([scores for _, scores in fitted]))
+
+
+class Contrast:
+    """One treatment arm against the control."""
+
+    def __init__(self, training: TrainingSet, design: Design, outcomes: Outcomes, arm: int) -> None:
+        self.training, self.design, self.outcomes, self.arm = training, design, outcomes, arm
+        self.treated = design.supported & (training.w == arm)
+        self.controls = design.supported & (training.w == 0)
+        self.rows = self.treated | self.controls
+        means = outcomes.means
+        # Less its stratum's level, which is noise to every learner.
+        self.y = training.y - stratum_levels(training, design, means)
+        self.m0, self.m1 = means[:, 0], means[:, arm]
+
+    def residuals(self) -> tuple[Floats, Floats]:
+        """Of the outcome and of the treatment, in `rows`. The R-loss of τ is Σ(first − τ × second)²."""
+        g = treated_share(self.design.e, self.arm)
+        return (self.y - (g * self.m1 + (1 - g) * self.m0))[self.rows], (self.treated - g)[self.rows]
+
+    def regress(self, name: str, rows: Mask, target: Floats, weight: Floats, base: Base) -> FoldModels:
+        task = Task(f"{name}/{self.arm}", self.training.features, rows, target, weight)
+        return cross_fit(self.training, task, base)
+
+
+def _s_learner(training: TrainingSet, design: Design, outcomes: Outcomes, base: Base) -> Learner:
+    """τ = m(x, a) − m(x, 0), from one model of all arms."""
+    if base == Base():
+        return _difference(POOLED, outcomes.pooled_means)
+    models, means = fit_pooled(training, design, base)
+    return _difference("s", means, Means((models.averaged(),)))
+
+
+def _t_learner(training: TrainingSet, design: Design, outcomes: Outcomes, bases: list[Base]) -> Learner:
+    """τ = m_a(x) − m_0(x), from a model of each arm."""
+    if all(base == Base() for base in bases):
+        return _difference(BY_ARM, outcomes.arm_means)
+    models = [
+        outcomes.by_arm[arm] if base == Base() else fit_arm(training, design, arm, base)
+        for arm, base in enumerate(bases)
+    ]
+    means = np.column_stack([model.out_of_fold(training) for model in models])
+    return _difference("t", means, Means(tuple(model.averaged() for model in models)))
+
+
+def _difference(name: str, means: Floats, own: Means | None = None) -> Learner:
+    effects = (Effect(Predictor(0.0), contrasts=((1.0, name),)),) * (means.shape[1] - 1)
+    return Learner(effects, means[:, 1:] - means[:, :1], {name: own} if own else {})
+
+
+def _x_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
+    """Impute each unit's missing outcome, model the differences in each arm, and trust the better imputed."""
+    training, arm, balance = contrast.training, contrast.arm, contrast.design.balance
+    treated, controls = contrast.treated, contrast.controls
+    gained = contrast.y[treated] - _imputed(contrast, treated, 0)
+    forgone = _imputed(contrast, controls, arm) - contrast.y[controls]
+    on_treated = contrast.regress("x/treated", treated, gained, balance[treated], bases[arm])
+    on_controls = contrast.regress("x/controls", controls, forgone, balance[controls], bases[0])
+    g = treated_share(contrast.design.given_features, arm)
+    scores = g * on_controls.out_of_fold(training) + (1 - g) * on_treated.out_of_fold(training)
+    tau0, tau1 = on_controls.averaged(), on_treated.averaged()
+    if len(g) == 1:
+        return Effect(combine([(g[0], tau0), (1 - g[0], tau1)])), scores
+    return Effect(tau1, tilt=combine([(1, tau0), (-1, tau1)])), scores
+
+
+def _imputed(contrast: Contrast, rows: Mask, arm: int) -> Floats:
+    """Folds × rows of the outcome under `arm`, each by that fold's own outcome models.
+
+    Out-of-fold imputations would carry a fold's outcomes into the model that is judged on them, and the
+    stack would then reward the X-learner for fitting noise.
+    """
+    values = take_rows(contrast.training.features.values, rows)
+    return np.array(
+        in_threads(lambda k: contrast.outcomes.of_fold(k, arm, values), range(contrast.training.folds))
+    )
+
+
+def _r_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
+    """Regress the outcome's residual on the treatment's (Nie and Wager)."""
+    outcome, treatment = contrast.residuals()
+    models = contrast.regress("r", contrast.rows, outcome / treatment, treatment**2, bases[contrast.arm])
+    return Effect(models.averaged()), models.out_of_fold(contrast.training)
+
+
+def _dr_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
+    """Regress the doubly robust score (Kennedy), on this arm and the control: other arms say nothing of it."""
+    g, y, m0, m1 = treated_share(contrast.design.e, contrast.arm), contrast.y, contrast.m0, contrast.m1
+    score = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
+    models = contrast.regress("dr", contrast.rows, score, np.ones(len(score)), bases[contrast.arm])
+    return Effect(models.averaged()), models.out_of_fold(contrast.training)

@@ -1,0 +1,146 @@
+"""The chance of each arm, and the units for which every arm had a real chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.errors import BlockedError
+from liftgate.learners.arrays import Floats, Mask, Matrix
+from liftgate.learners.crossfit import FoldModels, Task, cross_fit
+from liftgate.learners.predictor import Predictor
+from liftgate.learners.segments import Segment, segments_lacking_an_arm
+from liftgate.learners.training import Features, TrainingSet
+from liftgate.params.model import Base, PropensityParams
+
+OVERLAP_FLOOR = 1 / 20  # of an arm's share: an estimated propensity below it is no real chance
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a model keeps of how arms were assigned, so that scoring never asks for a propensity."""
+
+    shares: Floats  # of the arms, in the training rows
+    models: tuple[Predictor, ...] = ()  # observational data: see `_estimate`
+    segments: tuple[Segment, ...] = ()  # that lacked an arm
+    eligible: Predictor | None = None  # the share of units like this one that could get every arm,
+    least_eligible: float = 0.0  # and how small it may be
+
+    def probabilities(self, values: Matrix) -> Floats:
+        """Units × arms given the features alone; or one row, if the features do not matter."""
+        return (
+            _normalised([model.predict(values) for model in self.models])
+            if self.models
+            else self.shares[None]
+        )
+
+    def supported(self, values: Matrix, probabilities: Floats) -> Mask:
+        supported = np.ones(values.shape[1], dtype=bool)
+        if self.models:
+            supported &= (probabilities >= OVERLAP_FLOOR * self.shares).all(axis=1)
+        for segment in self.segments:
+            supported &= ~segment.holds(values)
+        if self.eligible:
+            supported &= self.eligible.predict(values) >= self.least_eligible
+        return supported
+
+
+@dataclass(frozen=True)
+class Propensity:
+    """Its arrays follow the rows of the experiment's table."""
+
+    probabilities: (
+        Floats  # rows × arms: declared, or shares within strata, or estimated out of fold; unclipped
+    )
+    supported: Mask
+    assignment: Assignment
+    given_features: Floats | None  # estimated without the strata; None where that is just the arms' shares
+
+    def for_fitting(self, training: TrainingSet) -> "Design":
+        supported = self.supported[training.order]
+        counts = np.bincount(training.w[supported], minlength=len(training.data.arms))
+        if counts.min() < 2:
+            raise BlockedError(
+                f"Only {supported.sum():,} of {len(training):,} rows had a real chance of every arm, and "
+                f"{counts.min()} of them got {training.data.arms[counts.argmin()]!r}, so no effect can be "
+                "estimated (positivity).\nTrain on the arms, campaigns and units that overlap."
+            )
+        # Unsupported rows are never fitted; a harmless value keeps the arithmetic on them finite.
+        e = np.where(supported[:, None], self.probabilities.take(training.order, axis=0), 1 / len(counts))
+        marginal = self.assignment.shares[None]
+        if self.given_features is not None:
+            marginal = self.given_features.take(training.order, axis=0)
+        rows = np.arange(len(e))
+        own = np.maximum(e[rows, training.w], 1e-6)
+        return Design(e, marginal, supported, np.broadcast_to(marginal, e.shape)[rows, training.w] / own)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The propensity as the learners use it, in the training set's order."""
+
+    e: Floats
+    given_features: Floats  # rows × arms, or one row for all
+    supported: Mask
+    # Weights that give every arm the same mix of campaigns, and of whatever else steered the assignment
+    # and is no feature. Without them, a campaign with more treated and more buyers looks like an effect.
+    balance: Floats
+
+
+def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensity:
+    data = training.data
+    shares = np.bincount(training.w, minlength=len(data.arms)) / len(training)
+    if data.randomized or data.declared_propensity is not None:
+        return _known(training, shares)
+    models, marginal = _estimate(training, training.features, params.model)
+    e = marginal
+    if training.strata.any():
+        e = _estimate(training, training.features.with_category(training.strata), params.model)[1]
+    # A stratum without an arm is certain, however a model smooths it.
+    e = np.where(_shares_within_strata(training) > 0, e, 0)
+    e /= e.sum(axis=1, keepdims=True)
+    supported = (e >= OVERLAP_FLOOR * shares).all(axis=1)
+    assignment = Assignment(shares, tuple(model.averaged() for model in models))
+    in_order = training.in_table_order
+    return Propensity(in_order(e), in_order(supported), assignment, in_order(marginal))
+
+
+def _known(training: TrainingSet, shares: Floats) -> Propensity:
+    declared = training.data.declared_propensity
+    e = _shares_within_strata(training) if declared is None else declared[training.order]
+    possible = np.asarray((e > 0).all(axis=1))
+    segments = segments_lacking_an_arm(training, e, possible) if possible.any() else ()
+    eligible = None
+    if not possible.all():
+        everyone = np.ones(len(training), dtype=bool)
+        task = Task("eligible", training.features, everyone, possible * 1.0, everyone * 1.0, logit=True)
+        eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5)).averaged()
+    supported = possible & Assignment(shares, segments=segments).supported(training.features.values, e)
+    assignment = Assignment(shares, (), segments, eligible, float(possible.mean()) / 2)
+    return Propensity(training.in_table_order(e), training.in_table_order(supported), assignment, None)
+
+
+def _shares_within_strata(training: TrainingSet) -> Floats:
+    arms, strata = len(training.data.arms), training.strata
+    counts = np.bincount(strata * arms + training.w, minlength=(strata.max() + 1) * arms).reshape(-1, arms)
+    return np.asarray((counts / counts.sum(axis=1, keepdims=True)).take(strata, axis=0))
+
+
+def _estimate(training: TrainingSet, features: Features, base: Base) -> tuple[list[FoldModels], Floats]:
+    """A model of each arm against the rest (one serves two arms), and their out-of-fold probabilities."""
+    arms, everyone = len(training.data.arms), np.ones(len(training), dtype=bool)
+    models = [
+        cross_fit(
+            training,
+            Task(
+                f"propensity/{arm}", features, everyone, (training.w == arm) * 1.0, everyone * 1.0, logit=True
+            ),
+            base,
+        )
+        for arm in range(arms == 2, arms)
+    ]
+    return models, _normalised([model.out_of_fold(training, features) for model in models])
+
+
+def _normalised(chances: list[Floats]) -> Floats:
+    stacked = np.column_stack([1 - chances[0], chances[0]] if len(chances) == 1 else chances)
+    return np.asarray(stacked / stacked.sum(axis=1, keepdims=True))

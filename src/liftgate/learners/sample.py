@@ -1,0 +1,55 @@
+"""What a base model is fitted to, and the loss that judges it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.learners.arrays import Floats, Indices, Matrix, log_odds, sigmoid, thinned
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with a target. A model gives each a margin: the log-odds if `logit`, else the target itself."""
+
+    values: Matrix  # features × rows
+    target: Floats
+    weight: Floats
+    logit: bool
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, rows: slice | Indices) -> "Sample":
+        values = np.ascontiguousarray(self.values[:, rows])
+        return Sample(values, self.target[rows], self.weight[rows], self.logit)
+
+    def at_most(self, rows: int) -> "Sample":
+        return self if len(self) <= rows else self.take(thinned(len(self), rows))
+
+    def constant(self) -> float:
+        """The best margin without features."""
+        mean = float(np.average(self.target, weights=self.weight))
+        return float(log_odds(mean)) if self.logit else mean
+
+    def loss(self, margin: Floats) -> float:
+        return loss(self.target, self.weight, margin, self.logit)
+
+    def slopes(self, margin: Floats) -> tuple[Floats, Floats]:
+        return slopes(self.target, self.weight, margin, self.logit)
+
+
+def loss(target: Floats, weight: Floats, margin: Floats, logit: bool) -> float:
+    """The weighted sum of squared errors, or the deviance."""
+    if logit:
+        return float(
+            2 * weight @ (np.log1p(np.exp(np.minimum(margin, 30))) - target * np.minimum(margin, 30))
+        )
+    return float(weight @ (target - margin) ** 2)
+
+
+def slopes(target: Floats, weight: Floats, margin: Floats, logit: bool) -> tuple[Floats, Floats]:
+    """Each row's pull on its margin and the loss's curvature there. Their ratio is a Newton step."""
+    if logit:
+        mean = sigmoid(margin)
+        return weight * (target - mean), weight * np.maximum(mean * (1 - mean), 1e-6)
+    return weight * (target - margin), weight

@@ -1,0 +1,175 @@
+"""Fitted things on disk: JSON for their structure, .npz for their arrays, skops for users' estimators.
+
+Nothing is pickled, and a file never chooses the class that it is loaded into: the caller's type and the
+annotations of its fields do. The names of those fields are therefore part of the format.
+"""
+
+import dataclasses
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import BaseModel
+
+from liftgate.errors import InputError, LiftgateError, listing, require_format
+from liftgate.files import read_json, replacing, write_json
+
+FORMAT = 1
+STRUCTURE, ARRAYS, ESTIMATORS = "model.json", "arrays.npz", "estimators.skops"
+
+Thing = TypeVar("Thing")
+
+# The inner workings of common estimators, which skops does not vouch for itself.
+_SKLEARN_PARTS = (
+    "numpy.dtype",
+    "sklearn._loss._loss.CyHalfBinomialLoss",
+    "sklearn._loss._loss.CyHalfSquaredError",
+    "sklearn._loss.link.IdentityLink",
+    "sklearn._loss.link.Interval",
+    "sklearn._loss.link.LogitLink",
+    "sklearn._loss.loss.HalfBinomialLoss",
+    "sklearn._loss.loss.HalfSquaredError",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+)
+
+
+def save(thing: object, folder: Path) -> None:
+    """Write a fitted dataclass as `folder`, whole or not at all."""
+    with replacing(folder) as partial:
+        write(thing, partial)
+
+
+def write(thing: object, folder: Path) -> None:
+    """Write into a new folder."""
+    files = _Writer()
+    content = files.encode(thing, type(thing))
+    write_json(folder / STRUCTURE, {"format": FORMAT, "kind": type(thing).__name__, "content": content})
+    # One long array for each type: a model has thousands of small ones.
+    joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in sorted(files.arrays.items())}
+    np.savez(folder / ARRAYS, **joined)
+    if files.estimators:
+        import skops.io
+
+        skops.io.dump(files.estimators, folder / ESTIMATORS, compression=zipfile.ZIP_DEFLATED)
+
+
+def load(kind: type[Thing], folder: Path, trusted: Sequence[str] = ()) -> Thing:
+    """`trusted` names further types that skops may build for users' estimators."""
+    if not (folder / STRUCTURE).is_file():
+        raise InputError(f"There is no saved model in {folder}. Name the folder that holds {STRUCTURE}.")
+    with reading(folder):
+        stored = read_json(folder / STRUCTURE)
+        require_format(stored["format"], FORMAT, f"The model in {folder}")
+        with np.load(folder / ARRAYS, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        estimators = _load_estimators(folder / ESTIMATORS, trusted) if (folder / ESTIMATORS).exists() else []
+        thing: Thing = _Reader(arrays, estimators).decode(stored["content"], kind)
+    return thing
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turn what a damaged file raises into a message."""
+    try:
+        yield
+    except LiftgateError:
+        raise
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(
+            f"The model in {folder} is damaged ({type(error).__name__}). Restore it, or fit it again."
+        ) from error
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, list[np.ndarray[Any, Any]]] = {}
+        self.estimators: list[Any] = []
+        self._sizes: dict[str, int] = {}
+
+    def encode(self, value: Any, annotation: Any) -> Any:
+        if annotation is Any:
+            self.estimators.append(value)
+            return len(self.estimators) - 1
+        if isinstance(value, np.ndarray):
+            name, start = value.dtype.name, self._sizes.get(value.dtype.name, 0)
+            self.arrays.setdefault(name, []).append(value.ravel())
+            self._sizes[name] = start + value.size
+            return f"{name} {start} {'x'.join(map(str, value.shape))}"
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json")
+        if hasattr(value, "to_dict"):
+            return value.to_dict()
+        if dataclasses.is_dataclass(value):
+            return {
+                name: self.encode(getattr(value, name), hint) for name, hint in _fields(type(value)).items()
+            }
+        if isinstance(value, dict):
+            return {key: self.encode(item, None) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return [self.encode(item, None) for item in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+
+@dataclasses.dataclass(frozen=True)
+class _Reader:
+    arrays: dict[str, np.ndarray[Any, Any]]
+    estimators: list[Any]
+
+    def decode(self, value: Any, annotation: Any) -> Any:
+        origin, parts = get_origin(annotation), get_args(annotation)
+        if annotation is Any:
+            return self.estimators[value]
+        if origin in (Union, UnionType):
+            return None if value is None else self.decode(value, next(p for p in parts if p is not NoneType))
+        if origin is tuple:
+            kinds = [parts[0]] * len(value) if parts[-1] is ... else parts
+            return tuple(self.decode(item, kind) for item, kind in zip(value, kinds, strict=True))
+        if origin is dict:
+            return {key: self.decode(item, parts[1]) for key, item in value.items()}
+        if origin is Literal or annotation in (bool, int, float, str):
+            return value
+        if origin is not None:
+            name, start, sizes = value.split()
+            shape = [int(size) for size in sizes.split("x")]
+            return self.arrays[name][int(start) :][: int(np.prod(shape))].reshape(shape)
+        if issubclass(annotation, BaseModel):
+            return annotation.model_validate(value)
+        if hasattr(annotation, "from_dict"):
+            return annotation.from_dict(value)
+        fields = _fields(annotation)
+        return annotation(**{name: self.decode(item, fields[name]) for name, item in value.items()})
+
+
+@cache
+def _fields(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def _load_estimators(path: Path, trusted: Sequence[str]) -> list[Any]:
+    import skops.io
+
+    needed = skops.io.get_untrusted_types(file=path)
+    if unknown := [name for name in needed if name not in (*_SKLEARN_PARTS, *trusted)]:
+        raise InputError(
+            f"The model in {path.parent} holds an estimator that needs {listing(unknown)}, and loading "
+            "a type runs its code.\nIf you trust them, name them: UpliftModel.load(folder, trusted=[...])."
+        )
+    return list(skops.io.load(path, trusted=needed))
