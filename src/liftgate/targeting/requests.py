@@ -1,60 +1,76 @@
 """Scoring the few units of one request, which cannot be ranked against the whole audience."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from liftgate.data.headers import locate
 from liftgate.errors import InputError, listing
 from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.cutoff import Cutoff
-from liftgate.targeting.table import score_table
-from liftgate.targeting.units import Estimator
+from liftgate.targeting.table import Scores, decide, require_sound
+from liftgate.targeting.units import Estimator, Units, columns_read
 
 
 class Responder:
     """A model with its money, and the cut-off that follows from both."""
 
     def __init__(self, model: Estimator, params: TargetingParams) -> None:
+        require_sound(model, params, None)
         self.model, self.params = model, params
         self.cutoff = Cutoff.of(model.calibration, params)
+        self.types, self.optional = columns_read(model, params)
 
     def answer(self, request: object) -> pd.DataFrame:
         """Score a DataFrame, a list of records, one record, or a mapping of columns."""
-        return score_table(self.model, as_frame(request), self.params, cutoff=self.cutoff)
+        frame = self._as_frame(request)
+        return self.scores(frame).frame(frame.index)
+
+    def scores(self, request: object) -> Scores:
+        frame = self._as_frame(request)
+        units = Units.of(self.model, frame, self.params)
+        return decide(self.model, units, self.params, cutoff=self.cutoff, index=frame.index)
+
+    def _as_frame(self, request: object) -> pd.DataFrame:
+        if isinstance(request, pd.DataFrame):
+            return request
+        if isinstance(request, list) and request and all(isinstance(record, dict) for record in request):
+            found = self._find(list(dict.fromkeys(chain.from_iterable(request))))
+            columns = {name: [record.get(key) for record in request] for name, key in found.items()}
+            lengths = {"records": len(request)}
+        elif isinstance(request, Mapping) and request:
+            lists = {key: _as_list(values) for key, values in request.items()}
+            columns = {name: lists[key] for name, key in self._find(list(lists)).items()}
+            lengths = {key: len(values) for key, values in lists.items()}
+        else:
+            raise InputError("Features are matched by name. Give a list of records, or an object of columns.")
+        if len(set(lengths.values())) > 1:
+            counts = (f"{key}: {length}" for key, length in lengths.items())
+            raise InputError(f"The columns differ in length: {listing(counts)}. Give each one value a row.")
+        arrays = {name: _as_array(name, values) for name, values in columns.items()}
+        return pd.DataFrame(arrays, index=pd.RangeIndex(max(lengths.values())), copy=False)
+
+    def _find(self, keys: list[Any]) -> dict[str, Any]:
+        places = locate(self.types, keys, "the request", self.optional)
+        return {name: keys[place] for name, place in places.items()}
 
 
-def as_frame(request: object) -> pd.DataFrame:
-    if isinstance(request, pd.DataFrame):
-        return request
-    if isinstance(request, list) and all(isinstance(record, Mapping) for record in request):
-        names = dict.fromkeys(name for record in request for name in record)
-        request = {name: [record.get(name) for record in request] for name in names}
-    if not isinstance(request, Mapping):
-        raise InputError("Features are matched by name. Give a list of records, or an object of columns.")
-    columns = {name: _as_column(name, values) for name, values in request.items()}
-    if len({len(column) for column in columns.values()}) > 1:
-        counts = (f"{name}: {len(column)}" for name, column in columns.items())
-        raise InputError(f"The columns differ in length: {listing(counts)}. Give each one value a row.")
-    return pd.DataFrame(columns, copy=False)
+def _as_list(given: Any) -> list[Any]:
+    values = given.tolist() if isinstance(given, np.ndarray | pd.Series) else given
+    return list(values) if isinstance(values, list | tuple) else [values]
 
 
-def _as_column(name: str, given: Any) -> Any:
-    if isinstance(given, np.ndarray | pd.Series):  # MLflow's server wraps every value in an array
-        given = given.tolist()
-    values = given if isinstance(given, list) else [given]
+def _as_array(name: str, values: list[Any]) -> Any:
     kinds = set(map(type, values))
-    if np.ndarray in kinds:
-        return _as_column(name, [np.asarray(value).tolist() for value in values])
-    if kinds == {str}:
+    if np.ndarray in kinds:  # MLflow's server wraps each value in an array
+        return _as_array(name, [np.asarray(value).tolist() for value in values])
+    if kinds & {list, dict}:
+        raise InputError(f"Column {name!r} holds lists or objects. Give one value a row.")
+    if kinds == {float} or (kinds == {int} and -(2**63) <= min(values) <= max(values) < 2**63):
+        return np.array(values)
+    if kinds <= {str, type(None)}:
         return pd.array(values, dtype="str")
-    if kinds in ({float}, {int, float}, {float, type(None)}):
-        try:
-            return np.array(values, dtype=np.float64)
-        except OverflowError:
-            raise InputError(f"Column {name!r} holds a number that is too large.") from None
-    if kinds == {int} and -(2**63) <= min(values) <= max(values) < 2**63:
-        return np.array(values, dtype=np.int64)
-    # Objects, so that a long id beside a null is not rounded to a float.
-    return pd.Series(values, dtype=object)
+    return np.array(values, dtype=object)  # not floats, which would round a long id beside a null

@@ -17,7 +17,7 @@ from liftgate.seeds import derive_seed
 from liftgate.targeting.calibration import SEGMENTS
 from liftgate.targeting.cutoff import Cutoff
 from liftgate.targeting.explore import Assignment, assign, require_share
-from liftgate.targeting.policy import Choice, choose, expected_costs, make_offers, require_costs
+from liftgate.targeting.policy import Choice, choose, costs, expected_costs, make_offers, require_costs
 from liftgate.targeting.ranking import best_first, repeated
 from liftgate.targeting.spending import best_arms, of_arm
 from liftgate.targeting.units import Estimator, Units, id_texts
@@ -37,7 +37,7 @@ class Scores:
     repeats: int  # rows that name a unit which another row stands for
 
     def columns(self, rows: slice = slice(None)) -> dict[str, Any]:
-        """NumPy arrays, Arrow arrays of labels, and the ids as the pandas array that they came in."""
+        """NumPy arrays, Arrow dictionaries of labels, and the ids as the pandas array that they came in."""
         estimates, arm = self.units.estimates, self.choice.arm[rows]
         uplifts, baseline = estimates.uplift[rows], estimates.baseline[rows]
         uplift = of_arm(uplifts, arm).astype(uplifts.dtype, copy=False)
@@ -61,7 +61,9 @@ class Scores:
 
     def frame(self, index: pd.Index) -> pd.DataFrame:
         columns = {
-            name: pd.array(values, dtype="str") if isinstance(values, pa.Array) else values
+            name: pd.array(values.dictionary_decode(), dtype="str")
+            if isinstance(values, pa.Array)
+            else values
             for name, values in self.columns().items()
         }
         return pd.DataFrame(columns, index=index, copy=False)
@@ -74,16 +76,13 @@ def score_table(
     *,
     explore: float | None = None,
     campaign: str | None = None,
-    cutoff: Cutoff | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A row of scores per row of `frame`, on its index. `options` are the keys of params' `targeting`."""
     params = with_options(params or TargetingParams(), options)
     require_sound(model, params, explore)
     units = Units.of(model, frame, params)
-    scores = decide(
-        model, units, params, explore=explore, campaign=campaign, cutoff=cutoff, index=frame.index
-    )
+    scores = decide(model, units, params, explore=explore, campaign=campaign, index=frame.index)
     return scores.frame(frame.index)
 
 
@@ -94,6 +93,7 @@ def with_options(params: TargetingParams, options: dict[str, Any]) -> TargetingP
 def require_sound(model: Estimator, params: TargetingParams, explore: float | None) -> None:
     """Refuse what cannot work, before any row is scored."""
     require_costs(params)
+    costs(model.calibration.stand_ins(1), params)  # every arm has one
     if explore is not None:
         require_share(explore)
     if params.redemption_cost and model.roles.lower_is_better and not model.calibration.binary:
@@ -122,7 +122,10 @@ def decide(
     choice = choose(units.estimates, params, tie_breaks, units.value, eligible, offered)
     assignment = None
     if explore is not None:
-        salt = derive_seed(model.seed, campaign or date.today(), tie_breaks.sum())
+        # Another list, or another choice from it, is another campaign even under the same name.
+        salt = derive_seed(
+            model.seed, campaign or date.today(), tie_breaks.sum(), tie_breaks[choice.treat].sum()
+        )
         cost, lots = expected_costs(units.estimates, params), mix(tie_breaks ^ np.uint64(salt))
         assignment = assign(choice, cost, eligible, params, explore, lots)
     return Scores(model, params, units, choice, assignment, repeats)
@@ -154,4 +157,4 @@ def _once_each(
 
 
 def _labels(names: tuple[str, ...], places: NDArray[np.int8]) -> pa.Array:
-    return pa.array(names, pa.large_string()).take(places)
+    return pa.DictionaryArray.from_arrays(places, pa.array(names, pa.large_string()), safe=False)

@@ -14,12 +14,13 @@ from liftgate.data.headers import select
 from liftgate.data.holdout import Hashes, hash_values, mix
 from liftgate.data.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
 from liftgate.estimates import Estimates
-from liftgate.params.data import Feature, Roles
+from liftgate.params.data import ColumnType, Feature, Roles
 from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.calibration import Calibration
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_ANSWERS = {**TRUTH_WORDS, "1": 1.0, "0": 0.0}
+_HASHED_BYTES = 1024  # of an id
+_ANSWERS = {**TRUTH_WORDS, "1": 1.0, "0": 0.0, "t": 1.0, "f": 0.0}
 
 
 class Estimator(Protocol):
@@ -55,11 +56,12 @@ class Units:
         unit, value = model.roles.id or "", params.value if isinstance(params.value, str) else ""
         given = select(frame, filter(None, (unit, value, params.eligible)), optional=[unit])
         ids = given[unit].rename(unit) if unit in given else None
+        features = (*model.inputs, *model.optional_inputs)
         answers = _answers(given[params.eligible]) if params.eligible else None
         return cls(
             estimates,
             ids,
-            _hash_rows(frame, model.inputs) if ids is None else _hash_ids(ids, frame, model.inputs),
+            _hash_rows(frame, features) if ids is None else _hash_ids(ids, frame, features),
             as_numbers(given[value]) if value else None,
             np.ones(len(frame), dtype=bool) if answers is None else answers == 1,
             0 if answers is None else int(np.isnan(answers).sum()),
@@ -88,6 +90,18 @@ class Units:
         return len(self.hashes)
 
 
+def columns_read(model: Estimator, params: TargetingParams) -> tuple[dict[str, ColumnType], list[str]]:
+    """The columns that scoring reads, with their types, and those of them that may be absent."""
+    needed: dict[str, ColumnType] = {params.eligible: "category"} if params.eligible else {}
+    if isinstance(params.value, str):
+        needed[params.value] = "number"
+    needed |= {feature.name: feature.type for feature in model.inputs}
+    optional: dict[str, ColumnType] = {feature.name: feature.type for feature in model.optional_inputs}
+    if model.roles.id:
+        optional[model.roles.id] = "text"
+    return needed | optional, [name for name in optional if name not in needed]
+
+
 def id_texts(ids: pd.Series) -> pa.Array:
     """Ids as trimmed text, with 123.0 as 123 and a missing one as empty."""
     if pd.api.types.is_float_dtype(ids) and ((ids % 1 == 0) & (ids.abs() < 2.0**63) | ids.isna()).all():
@@ -111,16 +125,31 @@ def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) 
     whole = pc.ascii_is_decimal(texts).to_numpy(zero_copy_only=False) & (length <= 18)
     hashes = np.empty(len(ids), dtype=np.uint64)
     hashes[whole] = mix(texts.filter(whole).cast(pa.uint64()).to_numpy())
-    hashes[~whole] = pd.util.hash_array(texts.filter(~whole).to_numpy(zero_copy_only=False), categorize=False)
+    hashes[~whole] = _hash_texts(texts.filter(~whole))
     if not length.all():
         hashes[length == 0] = _hash_rows(frame[length == 0], features)
+    return hashes
+
+
+def _hash_texts(texts: pa.Array) -> Hashes:
+    """Eight bytes at a time from Arrow's buffer, since making Python strings would cost far more."""
+    _, offsets, content = texts.cast(pa.large_string()).buffers()
+    edges = np.frombuffer(offsets, dtype=np.int64)[texts.offset :][: len(texts) + 1]
+    padded = content.to_pybytes() + bytes(8)
+    words = np.ndarray(len(padded) - 7, dtype="<u8", buffer=padded, strides=(1,))  # one starts at every byte
+    lengths = np.diff(edges)
+    hashes, rows = lengths.astype(np.uint64) * _ODD, np.arange(len(texts))
+    for start in range(0, min(lengths.max(initial=0), _HASHED_BYTES), 8):
+        rows = rows[lengths[rows] > start]
+        beyond = 8 * np.maximum(start + 8 - lengths[rows], 0).view(np.uint64)
+        hashes[rows] = mix(hashes[rows] ^ (words[edges[rows] + start] << beyond))
     return hashes
 
 
 def _hash_rows(frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
     hashes = np.zeros(len(frame), dtype=np.uint64)
     names = [feature.name for feature in features]
-    given = select(frame, names, optional=names)  # the untargeted policy needs none of them
+    given = select(frame, names, optional=names)
     for feature in features:
         if (column := given.get(feature.name)) is None:
             continue

@@ -18,9 +18,9 @@ class Untargeted:
 
     effects: AverageEffects
     roles: Roles
-    inputs: tuple[Feature, ...]  # only to tell apart rows that have no id
     seed: int
-    optional_inputs: tuple[Feature, ...] = ()
+    optional_inputs: tuple[Feature, ...]  # only to tell apart rows that have no id
+    inputs: tuple[Feature, ...] = ()
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -39,5 +39,5 @@ class Untargeted:
 
 def as_estimator(model: Estimator | AverageEffects, params: Params) -> Estimator:
     if isinstance(model, AverageEffects):
-        return Untargeted(model, params.data, params.data.features, params.seed)
+        return Untargeted(model, params.data, params.seed, params.data.features)
     return model

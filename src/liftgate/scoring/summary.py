@@ -1,0 +1,100 @@
+"""What a list of scores comes to, and what its user should know before acting on it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from liftgate.checks.drift import check_drift
+from liftgate.model import UpliftModel
+from liftgate.scoring.survey import Survey
+from liftgate.targeting.policy import expected_costs
+from liftgate.targeting.spending import of_arm
+from liftgate.targeting.table import PROPENSITY, Scores
+
+_THIN_EXPLORING = 0.1
+
+
+class Totals(BaseModel):
+    """Of the sends: those in `assigned_arm` when exploring, else those in `treat`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    rows: int
+    treated: int
+    by_arm: dict[str, int]
+    cost: float
+    uplift: float  # summed; the model's own estimate, which is no evidence
+    net_value: float
+
+    @classmethod
+    def of(cls, scores: Scores) -> "Totals":
+        choice, assignment, units = scores.choice, scores.assignment, scores.units
+        rows = np.flatnonzero(assignment.arm if assignment else choice.treat)
+        arm = assignment.arm[rows] - 1 if assignment else choice.arm[rows]
+        sent = units.estimates.take(rows)
+        uplift, cost = of_arm(sent.uplift, arm), of_arm(expected_costs(sent, scores.params), arm).sum()
+        value = float(scores.params.value) if units.value is None else units.value[rows]
+        earned = uplift * value
+        return cls(
+            rows=len(units),
+            treated=len(rows),
+            by_arm=dict(zip(sent.arms, np.bincount(arm, minlength=len(sent.arms)).tolist(), strict=True)),
+            cost=cost,
+            uplift=uplift.sum(),
+            net_value=earned[np.isfinite(earned)].sum() - cost,
+        )
+
+
+def notices(scores: Scores, survey: Survey, totals: Totals, explore: float | None) -> list[str]:
+    return [
+        *_about_rows(scores),
+        *_about_features(scores, survey),
+        *(_about_limits(scores, totals) if explore is None else _about_exploring(scores, explore)),
+    ]
+
+
+def _about_rows(scores: Scores) -> Iterator[str]:
+    units, params, unit = scores.units, scores.params, scores.model.roles.id
+    if unit and units.ids is None:
+        yield f"There is no column {unit!r}, so the scores match the file by row order alone."
+    if scores.repeats:
+        yield f"Rows that repeat a {unit!r}: {scores.repeats:,}. Only a unit's best row can be treated."
+    if units.unreadable:
+        yield f"Rows whose {params.eligible!r} is neither yes nor no: {units.unreadable:,}. None is treated."
+    if units.value is not None and (missing := (~np.isfinite(units.value)).sum()):
+        yield f"Rows with no {params.value!r}: {missing:,}. Their value is unknown, so they are not chosen."
+    if unsupported := (~units.estimates.supported).sum():
+        yield f"Rows unlike those on which the arms were compared: {unsupported:,}. They are not chosen."
+
+
+def _about_features(scores: Scores, survey: Survey) -> Iterator[str]:
+    if survey.unseen:
+        counts = ", ".join(f"{name!r} {count:,}" for name, count in survey.unseen.most_common(10))
+        yield f"Rows with a category that was unseen or rare in training, and is pooled: {counts}."
+    if isinstance(scores.model, UpliftModel):
+        drift = check_drift(scores.model.profile, survey.sample.reset_index(drop=True))
+        if drift.status == "warn":
+            yield f"{drift.name}: {drift}"
+
+
+def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
+    budget, spend, choice = scores.params.budget, scores.params.spend, scores.choice
+    if totals.treated < choice.worthwhile or choice.price:
+        return
+    if not totals.treated:
+        value = scores.params.value
+        yield f"No unit that may be treated has a positive net value, with targeting.value at {value!r}."
+    elif budget is not None and totals.treated < budget:
+        yield f"Only {totals.treated:,} units are worth treating, fewer than the budget of {budget:,}."
+    elif spend is not None and totals.cost < 0.99 * spend:
+        yield f"Everything worth sending costs {totals.cost:,.2f}, less than the spend of {spend:,.2f}."
+
+
+def _about_exploring(scores: Scores, explore: float) -> Iterator[str]:
+    yield (
+        "Send by `assigned_arm`; `treat` is what the model alone would do. To learn from the campaign, "
+        f"add its outcomes and use --treatment assigned_arm --propensity {PROPENSITY}."
+    )
+    if explore < _THIN_EXPLORING:
+        yield f"Exploring {explore:.0%} leaves little to learn from. A share of 0.2 is a better start."

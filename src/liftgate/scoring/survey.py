@@ -1,0 +1,77 @@
+"""One pass over a file, keeping only what ranking and the warnings need."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from liftgate.data.holdout import mix
+from liftgate.data.read import read_batches
+from liftgate.data.sources import parquet_parts
+from liftgate.errors import InputError
+from liftgate.model import UpliftModel
+from liftgate.params.data import Reading
+from liftgate.params.targeting import TargetingParams
+from liftgate.targeting.units import Estimator, Units, columns_read
+
+_BATCH_CELLS = 4_000_000
+_SAMPLE_CELLS = 2_000_000
+_SAMPLE_ROWS = 20_000  # enough to see any drift that matters
+
+MapParts = Callable[[Callable[[Path], Any], list[Path]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Survey:
+    units: Units
+    sample: pd.DataFrame  # rows drawn evenly from the whole file, indexed by their lots
+    unseen: Counter[str]  # by feature, the rows whose category the model did not learn
+
+    @classmethod
+    def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "Survey":
+        unseen = Counter(model.unseen(frame) if isinstance(model, UpliftModel) else {})
+        units = Units.of(model, frame, params)
+        lots = mix(mix(frame.index.to_numpy(np.uint64)) ^ units.hashes)
+        return cls(units, _thinned(frame.set_axis(lots)), unseen)
+
+    @classmethod
+    def joined(cls, surveys: Iterable["Survey | None"]) -> "Survey | None":
+        parts, unseen = [], Counter[str]()
+        sample: pd.DataFrame | None = None
+        for survey in filter(None, surveys):
+            parts.append(survey.units)
+            sample = survey.sample if sample is None else _thinned(pd.concat([sample, survey.sample]))
+            unseen += survey.unseen
+        return cls(Units.joined(parts), sample, unseen) if parts else None
+
+
+def survey_file(
+    model: Estimator, source: Path, reading: Reading, params: TargetingParams, map_parts: MapParts = map
+) -> Survey:
+    """`map_parts` may survey the files of a Parquet folder elsewhere, as long as it keeps their order."""
+    one = partial(survey_part, model, source.absolute(), reading, params)
+    parts = parquet_parts(source.absolute()) if source.is_dir() and map_parts is not map else []
+    survey = Survey.joined(map_parts(one, parts)) if parts else one(None)
+    if survey is None:
+        raise InputError(f"{source} has no rows to score. Export it again.")
+    return survey
+
+
+def survey_part(
+    model: Estimator, source: Path, reading: Reading, params: TargetingParams, part: Path | None
+) -> Survey | None:
+    """One file of a Parquet folder, or with no `part` the whole source. None if it has no rows."""
+    types, optional = columns_read(model, params)
+    rows = _BATCH_CELLS // max(len(types), 16)
+    batches = read_batches(source, types, reading, rows, optional)
+    return Survey.joined(Survey.of(model, frame, params) for frame in batches)
+
+
+def _thinned(frame: pd.DataFrame) -> pd.DataFrame:
+    most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(frame.shape[1], 1))
+    return frame if len(frame) <= most else frame.iloc[np.argpartition(frame.index.to_numpy(), most)[:most]]

@@ -1,0 +1,77 @@
+"""The model in use, which follows promotions, rollbacks and params.yaml."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+
+from liftgate.errors import InputError, LiftgateError, OutageError
+from liftgate.params.data import Reading
+from liftgate.progress import say
+from liftgate.project import Project
+from liftgate.registry.champion import load_scorer
+from liftgate.registry.record import Record
+from liftgate.targeting.requests import Responder
+from liftgate.targeting.untargeted import as_estimator
+
+
+@dataclass(frozen=True)
+class Served:
+    responder: Responder
+    reading: Reading
+    version: int | None
+
+
+class Current:
+    """Each request looks whether the ledger or the params changed, so none gets a withdrawn model."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._watched = (project.params_file, Record(project).folder / "ledger.json")
+        self._lock = threading.Lock()
+        self._stamp = self._look()
+        self._served: Served | str = self._load()  # or why nothing can be served
+
+    def get(self) -> Served:
+        with self._lock:
+            if (stamp := self._look()) != self._stamp:
+                self._stamp = stamp
+                self._reload()
+            if isinstance(self._served, str):
+                raise OutageError(self._served)
+            return self._served
+
+    def poll(self) -> None:
+        """Fetch decisions made on other machines, and try again after a failure."""
+        with suppress(LiftgateError, OSError):
+            Record(self._project).read()
+        with self._lock:
+            if isinstance(self._served, str):
+                self._reload()
+
+    def _look(self) -> list[tuple[int, int, int]]:
+        stamps = []
+        for path in self._watched:
+            with suppress(OSError):
+                status = path.stat()
+                stamps.append((status.st_ino, status.st_mtime_ns, status.st_size))
+        return stamps
+
+    def _reload(self) -> None:
+        try:
+            project = Project.at(self._project.root)
+            _ = project.params
+            self._project = project
+        except InputError as error:
+            say(f"{error}\nKeeping the earlier params.")
+        try:
+            self._served = self._load()
+        except (LiftgateError, OSError) as error:
+            if str(error) != self._served:
+                say(f"Not serving: {error}")
+            self._served = str(error)
+
+    def _load(self) -> Served:
+        params, scorer = self._project.params, load_scorer(self._project)
+        responder = Responder(as_estimator(scorer.model, params), params.targeting)
+        say(scorer.notice or f"Serving version {scorer.version}.")
+        return Served(responder, params.data, scorer.version)
