@@ -23,14 +23,14 @@ stages:
     outs: [artifacts/table]
 
   validate:
-    desc: The Great Expectations suite, and leakage.
+    desc: The Great Expectations suite.
     cmd: liftgate stage validate
     deps: [artifacts/inputs/code, artifacts/table]
     params: [data, holdout, checks]
     outs: [artifacts/validate]
 
   assumptions:
-    desc: SUTVA, positivity by segment, and the assignment.
+    desc: Leakage, SUTVA, positivity by segment, and the assignment.
     cmd: liftgate stage assumptions
     deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/table, artifacts/validate]
     params: [data, holdout, checks]

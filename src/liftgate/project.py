@@ -35,7 +35,14 @@ class Project:
 
     @cached_property
     def params(self) -> Params:
-        return load_params(self.params_file)
+        return load_params(self.params_text)
+
+    @cached_property
+    def params_text(self) -> bytes:
+        return self.params_file.read_bytes()
+
+    def params_changed(self) -> bool:
+        return self.params_file.read_bytes() != self.params_text
 
     @property
     def params_file(self) -> Path:

@@ -1,5 +1,6 @@
 """A file gives the clean file's values however it was saved, or a message that names the cause."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -351,3 +352,18 @@ def test_too_many_rows_are_refused_before_they_are_read(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6
+
+
+def test_rows_are_kept_when_no_wanted_column_has_a_value(tmp_path):
+    (tmp_path / "a.csv").write_text("other,kind\n" + "1,\n" * 5)
+    assert [len(batch) for batch in read_batches(tmp_path / "a.csv", {}, Reading(), 2)] == [2, 2, 1]
+    assert read_table(tmp_path / "a.csv", {"kind": "category"}, Reading())["kind"].isna().sum() == 5
+
+
+@given(st.text(',;"\n\r a1.', max_size=40), st.sampled_from(["number", "category", "date", "text"]))
+def test_any_text_is_read_or_refused(tmp_path_factory, body, kind):
+    path = tmp_path_factory.mktemp("any") / "a.csv"
+    path.write_text("x,y\n" + body, newline="")
+    with contextlib.suppress(InputError):
+        frame = read_table(path, {"x": kind, "y": "text"}, Reading())
+        assert 0 < len(frame) <= len(body.splitlines())

@@ -97,7 +97,8 @@ class ArmTest:
         self.surprise = (assignment.w == arm) - self.chance
         spread = np.sqrt(np.maximum(self.chance * (1 - self.chance), 0))
         self.correlations = _correlations(assignment, self.surprise, spread)
-        shares = -np.diff([1, *self.correlations, 0])
+        nested = np.maximum.accumulate(np.clip(self.correlations, 0, 1)[::-1])[::-1]
+        shares = -np.diff([1, *nested, 0])
         self.layers = [
             _Layer(share, groups, spread * _centring_factor(assignment.strata, groups) if centred else spread)
             for share, groups in zip(shares, [None, *assignment.groupings], strict=True)
@@ -194,8 +195,7 @@ def _correlations(assignment: Assignment, surprise: Floats, spread: Floats) -> l
         np.diff([values @ values, *(np.square(sums_by(g, values)).sum() for g in assignment.groupings)])
         for values in (surprise, spread)
     )
-    correlations = np.clip(seen / np.maximum(possible, 1e-6), 0, 1)
-    return [float(value) for value in np.maximum.accumulate(correlations[::-1])[::-1]]
+    return [float(value) for value in np.where(possible > 1e-6, seen, 0) / np.maximum(possible, 1e-6)]
 
 
 def _centring_factor(strata: Codes, groups: Codes | None) -> Floats:

@@ -13,7 +13,7 @@ from liftgate.errors import listing
 from liftgate.findings import Finding
 
 NAME = "assignment.balance"
-_USUAL_LIMIT = 0.1  # standard deviations
+_USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations
 
 
 def unbalanced(imbalances: list[Imbalance]) -> list[Imbalance]:
@@ -62,7 +62,8 @@ def check_weighted_balance(survey: Survey, weights: Floats) -> Finding:
     # In a small sample, chance alone leaves more than the usual limit.
     sizes = np.maximum(effective_sizes(survey.data, weights), 1)
     error = np.sqrt(1 / sizes[0] + 1 / sizes[1:].min())
-    limit = max(_USUAL_LIMIT, error * NormalDist().inv_cdf(1 - 0.025 / len(table) / (len(sizes) - 1)))
+    by_chance = error * NormalDist().inv_cdf(1 - 0.025 / len(table) / (len(sizes) - 1))
+    limit = np.clip(by_chance, _USUAL_LIMIT, _WIDEST_LIMIT)
     left = [row for row in table if abs(float(row["after"] or 0)) > limit]
     largest = f"{table[0]['after']:+.2f} standard deviations, in {table[0]['feature']!r}"
     if not left:

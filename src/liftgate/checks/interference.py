@@ -19,6 +19,7 @@ from liftgate.checks.assignment import (
     two_sided,
 )
 from liftgate.checks.results import Row, p_text, passed, untestable
+from liftgate.checks.survey import Survey
 from liftgate.data.experiment import Experiment
 from liftgate.data.holdout import hash_values
 from liftgate.errors import InputError
@@ -27,6 +28,7 @@ from liftgate.findings import Finding
 NAME = "sutva.interference"
 WARN_LEVEL = 0.05
 _MIN_GROUPS = 5  # with fewer, |z| cannot reach the warning level
+_SMALL_STRATUM = 20  # rows
 _MATES, _ACROSS, _NEIGHBOURS = "cluster-mates", "cluster-mates, compared across strata", "neighbours"
 
 
@@ -37,18 +39,19 @@ class _Test:
     z: float
 
 
-def check_interference(assignment: Assignment, edges: pd.DataFrame | None) -> Finding:
-    data = assignment.data
+def check_interference(survey: Survey, edges: pd.DataFrame | None) -> Finding:
+    data = survey.data
     if data.roles.cluster is None and edges is None:
-        return untestable(
-            NAME, "Nothing says which units could affect each other (data.cluster, checks.edges)."
-        )
-    tests = _cluster_tests(assignment) if data.roles.cluster else []
-    tests += _graph_tests(assignment, edges) if edges is not None else []
+        return untestable(NAME, "Nothing says which units are linked (data.cluster or checks.edges).")
+    y = data.y if data.randomized else _unexplained(survey)
+    tests = _cluster_tests(survey.assignment, y) if data.roles.cluster else []
+    tests += _graph_tests(survey.assignment, y, edges) if edges is not None else []
     if not tests:
-        return untestable(
-            NAME, "The treated share around a unit does not vary within an arm, or too few units have one."
-        )
+        return untestable(NAME, "Within an arm, too few units differ in the treated share around them.")
+    return _judge(data, tests)
+
+
+def _judge(data: Experiment, tests: list[_Test]) -> Finding:
     table: list[Row] = [{"among": t.among, "arm": data.arms[t.arm], "z": round(t.z, 2)} for t in tests]
     # Strata may differ in more than their share, so a comparison across them can only warn.
     decisive = [t for t in tests if t.among != _ACROSS and two_sided(t.z) * len(tests) < FAIL_LEVEL]
@@ -56,46 +59,53 @@ def check_interference(assignment: Assignment, edges: pd.DataFrame | None) -> Fi
     p = two_sided(strongest.z) * len(tests)
     figures = f"{p_text(p)}; the limits are {WARN_LEVEL} to warn and {FAIL_LEVEL} to fail"
     if p >= WARN_LEVEL:
-        return passed(
-            NAME, f"Outcomes show no clear link to the treated share around a unit ({figures}).", table
-        )
+        return passed(NAME, f"Outcomes do not follow the treated share around a unit ({figures}).", table)
+    direction = "rises" if strongest.z > 0 else "falls"
     caveat = "" if data.randomized else " Without randomisation, neighbours may also just be alike."
     return Finding(
         name=NAME,
         status="fail" if decisive and data.randomized else "warn",
         message=(
-            f"In arm {data.arms[strongest.arm]!r}, {data.roles.outcome} {'rises' if strongest.z > 0 else 'falls'} "
-            f"with the treated share of a unit's {strongest.among} ({figures}).\n"
-            f"If treatment spills over, comparing units misstates what treating them would do (SUTVA).{caveat}"
+            f"In arm {data.arms[strongest.arm]!r}, {data.roles.outcome!r} {direction} with the treated "
+            f"share of a unit's {strongest.among} ({figures}).\n"
+            f"If a treatment spills over, comparing units misstates its effect (SUTVA).{caveat}"
         ),
         remedy=(
-            "Assign whole clusters of linked units to one arm, and set data.cluster. To model the direct effect "
-            f"alone, waive {NAME} in checks.waive."
+            "Assign whole clusters of linked units to one arm, and set data.cluster. To model the direct "
+            f"effect alone, waive {NAME} in checks.waive."
         ),
         table=tuple(table),
     )
 
 
-def _cluster_tests(assignment: Assignment) -> list[_Test]:
+def _unexplained(survey: Survey) -> Floats:
+    """The outcome less an additive fit. Units that choose their arm resemble neighbours who choose alike."""
+    y = survey.data.y
+    for codes in 2 * [survey.data.w, *(feature.bins.codes for feature in survey.features)]:
+        y = centre_within(codes.astype(np.intp), y)
+    return y
+
+
+def _cluster_tests(assignment: Assignment, y: Floats) -> list[_Test]:
     data = assignment.data
     campaign = campaigns(data)[0]
     cells, row_of_cell = pairs(data.groups, campaign)
     sizes = np.bincount(cells)[cells]
     treated = (data.w > 0).astype(np.float64)
+    if (treated[row_of_cell][cells] == treated).all():
+        return []
     comparisons = [(_MATES, data.strata, treated)]
     if assignment.declared is not None or (data.strata[row_of_cell][cells] != data.strata).any():
         # Mates who were likelier to be treated are a different kind of mate: only their luck is evidence.
         comparisons = [(_MATES, data.strata, treated - 1 + assignment.row_chance(0))]
     elif data.roles.strata:
         comparisons.append((_ACROSS, campaign, treated))
-    if (treated[row_of_cell][cells] == treated).all():
-        return []
     tests = []
     for among, strata, exposure in comparisons:
         share = (sums_by(cells, exposure)[cells] - exposure) / np.maximum(sizes - 1, 1)
         for arm in range(len(data.arms)):
             rows = np.flatnonzero((data.w == arm) & (sizes > 1))
-            z = _cluster_z(data.y[rows], share[rows], sizes[rows], strata[rows], data.groups[rows])
+            z = _cluster_z(y[rows], share[rows], sizes[rows], strata[rows], data.groups[rows])
             tests += [] if z is None else [_Test(among, arm, z)]
     return tests
 
@@ -104,7 +114,7 @@ def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: 
     """Cluster sums of the product of residuals, with their variance taken under no interference."""
     if len(y) < _MIN_GROUPS:
         return None
-    # With a fixed split, the share among the others is set by a cluster's size, and size may affect the outcome.
+    # With a fixed split, the others' share follows from a cluster's size, which may affect the outcome.
     size = np.column_stack([centre_within(strata, term) for term in (np.log(sizes), 1 / (sizes - 1))])
     both = np.column_stack([centre_within(strata, values) for values in (y, share)])
     both -= size @ np.linalg.pinv(size.T @ size + 1e-12 * np.eye(2), rcond=1e-10) @ (size.T @ both)
@@ -114,31 +124,33 @@ def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: 
     return float(sums.sum() / np.sqrt(sums @ sums))
 
 
-def _graph_tests(assignment: Assignment, edges: pd.DataFrame) -> list[_Test]:
-    """Does a unit's draw go with its neighbours' outcomes? Only the draws are random, so likeness cannot mislead."""
-    data = assignment.data
+def _graph_tests(assignment: Assignment, y: Floats, edges: pd.DataFrame) -> list[_Test]:
+    """Tests each unit's draw against its neighbours' outcomes, which no likeness of friends can mislead."""
+    data, test = assignment.data, ArmTest(assignment, 0)
+    small = np.bincount(data.strata)[data.strata] < _SMALL_STRATUM
     unit, neighbour = _linked_rows(data, edges)
-    test = ArmTest(assignment, 0)
-    if assignment.draw_of_row is not None or max(test.correlations, default=0) > 0.05:
-        apart = data.groups[unit] != data.groups[neighbour]  # else a neighbour's arm is partly the unit's own
-        unit, neighbour = unit[apart], neighbour[apart]
-    degree = np.bincount(unit, minlength=len(data))
-    draw = np.arange(len(data)) if assignment.draw_of_row is None else assignment.draw_of_row
+    # Where two units' arms were drawn together, the neighbour's arm only repeats the unit's own.
+    together = small[unit] & (data.strata[unit] == data.strata[neighbour])
+    if assignment.draw_of_row is not None or any(abs(value) > 0.05 for value in test.correlations):
+        together |= data.groups[unit] == data.groups[neighbour]
+    unit, neighbour = unit[~together], neighbour[~together]
+    degree, strata = np.bincount(unit, minlength=len(data)), np.where(small, 0, data.strata + 1)
+    surprise, owner = test.surprise, np.arange(len(data)) if data.roles.cluster else data.groups
+    if assignment.draw_of_row is not None:
+        surprise, owner = surprise[assignment.draw_of_row], data.groups
     tests = []
     for arm in range(len(data.arms)):
         rows = np.flatnonzero((data.w == arm) & (degree > 0))
         if len(rows) < _MIN_GROUPS:
             continue
         pull = np.zeros(len(data))
-        pull[rows] = centre_within(data.strata[rows], data.y[rows]) / degree[rows]
+        pull[rows] = centre_within(strata[rows], y[rows]) / degree[rows] / (y.std() or 1)
         # Two linked units each enter the other's term, which adds to the variance.
-        shape = (len(test.surprise),) * 2
-        terms = coo_array(
-            (pull[unit] * test.surprise[draw[neighbour]], (draw[unit], draw[neighbour])), shape
-        ).tocsr()
+        places = (owner[unit], owner[neighbour])
+        terms = coo_array((pull[unit] * surprise[neighbour], places), (len(data), len(data))).tocsr()
         mutual = max(float(terms.multiply(terms.T).sum()), 0)
         scores = assignment.centred(sums_by(neighbour, pull[unit], len(data)))
-        tests.append(_Test(_NEIGHBOURS, arm, -test.z(scores, mutual)))
+        tests += [_Test(_NEIGHBOURS, arm, -test.z(scores, mutual))] if scores.any() else []
     return tests
 
 

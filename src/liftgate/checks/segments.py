@@ -104,7 +104,7 @@ def _correlation(survey: Survey, arm: int) -> float:
     assignment = survey.assignment
     if assignment.draw_of_row is not None:
         return 1.0
-    return max(ArmTest(assignment, arm).correlations) if assignment.groupings else 0.0
+    return float(np.clip(max(ArmTest(assignment, arm).correlations), 0, 1)) if assignment.groupings else 0.0
 
 
 def _design_effect(survey: Survey, rows: Codes, runs: Codes, correlation: float) -> Floats | float:

@@ -8,6 +8,7 @@ from liftgate.checks.assignment import Floats
 from liftgate.checks.results import Row, first_few, untestable
 from liftgate.data.experiment import Experiment
 from liftgate.data.holdout import mix
+from liftgate.errors import BlockedError
 from liftgate.findings import Finding
 from liftgate.learners.nuisance import Nuisance, cross_fit_nuisance
 
@@ -21,7 +22,10 @@ def check_sensitivity(data: Experiment) -> Finding:
             NAME, "Randomisation rules out hidden confounders, provided that it was carried out."
         )
     data = _sample(data)
-    nuisance = cross_fit_nuisance(data, 0)
+    try:
+        nuisance = cross_fit_nuisance(data)
+    except BlockedError:
+        return untestable(NAME, "The arms overlap too little for any effect to be estimated.")
     values = {data.arms[arm]: _robustness(data, nuisance, arm) for arm in range(1, len(data.arms))}
     table: list[Row] = [{"arm": arm, "robustness_value": round(value, 4)} for arm, value in values.items()]
     sentences = [

@@ -92,7 +92,7 @@ def _assumptions(
         check_units(data, params, quarantined),
         check_versions(data),
         check_leakage(survey),
-        check_interference(survey.assignment, edges),
+        check_interference(survey, edges),
         check_ratio(data),
     ]
     if data.randomized:

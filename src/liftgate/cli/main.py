@@ -1,5 +1,6 @@
 """The `liftgate` command. Each subcommand imports its libraries only when it runs."""
 
+import signal
 import sys
 from importlib import import_module
 
@@ -42,8 +43,13 @@ def liftgate() -> None:
 
 
 def main() -> None:
+    # Unwind as on Ctrl-C, so that children are stopped and half-written files removed.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         liftgate()
     except LiftgateError as error:
         click.echo(str(error), err=True)
         sys.exit(error.exit_status)
+    except OSError as error:
+        click.echo(f"{error}\nCheck the disk's free space and the permissions, then try again.", err=True)
+        sys.exit(1)

@@ -53,7 +53,7 @@ class Conventions:
 
     def assume(self, name: str, usual: str | None = None) -> str | None:
         """Give a column the way of the others if they agree, or the `usual` one if they show none."""
-        ways = set(self.by_column.values()) or {usual}
+        ways: set[str | None] = {*self.by_column.values()} or {usual}
         way = ways.pop() if len(ways) == 1 else None
         return way and self.by_column.setdefault(name, way)
 

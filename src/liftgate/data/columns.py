@@ -21,7 +21,7 @@ from liftgate.data.values import as_days, as_numbers, as_texts, holds_numbers
 from liftgate.errors import InputError
 from liftgate.params.data import Feature, FeatureType, Reading, Roles
 
-SAMPLE_ROWS = 100_000  # a column that is usable in these is kept; any other is judged on all rows
+SAMPLE_ROWS = 100_000  # enough to judge any column but one that hardly varies in them
 MIN_UNITS_PER_LEVEL = 10  # rarer levels teach nothing, and could name a person
 MIN_DATE_SPAN_DAYS = 540  # without a date column, a month must be a small step along a date feature
 _FEW = 20  # so few values cannot show that a column is an id
@@ -57,10 +57,16 @@ class Verdict(NamedTuple):
     type: FeatureType | None  # None for a column that is left out
     reason: str = ""  # why it is left out, or what to know about its type
 
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether later rows of a sorted table could overturn it."""
+        return self in (_CONSTANT, _EMPTY, _RECENT)
+
 
 _ID = Verdict(None, "it looks like an id")
 _CONSTANT = Verdict(None, "it is constant")
 _MIXED = Verdict("category", "it mixes numbers and words, so each value is a level")
+_RECENT = Verdict(None, "its dates would be out of range next month; name a date column to count them from")
 _EMPTY = Verdict(None, "it is empty")
 
 
@@ -78,7 +84,7 @@ def infer_features(
         verdict = scores.get(name) or judge(
             frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=dated, chosen=chosen
         )
-        if verdict.type is None and name not in scores and len(frame) > SAMPLE_ROWS:
+        if verdict.needs_all_rows and len(frame) > SAMPLE_ROWS:
             verdict = judge(frame[name], Reading(), dated=dated, chosen=chosen)
         if verdict == _MIXED:
             warnings.warn(f"Column {name!r} is read as a category: {verdict.reason}.", stacklevel=4)
@@ -146,7 +152,7 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
         if _mostly(filled & ~moments.word, moments.word, counts):
             days = np.where(np.isnat(moments.day_first), moments.month_first, moments.day_first)
             # Two-digit years cannot be measured; reading them will ask for their format.
-            return _as_date(as_days(pd.Series(days[places])), dated, unread=moments.short_year.any())
+            return _as_date(as_days(pd.Series(days[places])), dated, unread=bool(moments.short_year.any()))
     verdict, suspicion = _as_category(name, texts, places)
     if verdict.type and counts[filled & ~found.word & ~found.truth].sum() * 2 > counts[filled].sum():
         verdict = _MIXED
@@ -207,8 +213,7 @@ def _as_date(days: NDArray[np.float64], dated: bool, unread: bool = False) -> tu
     if dated:
         return Verdict("date", "counted in days before the row's date"), None
     recent = np.ptp(np.quantile(known, (0.01, 0.99))) < MIN_DATE_SPAN_DAYS
-    stale = Verdict(None, "its dates would be out of range next month; name a date column to count them from")
-    return Verdict("date", "used as the date itself, as there is no date column"), stale if recent else None
+    return Verdict("date", "used as the date itself, as there is no date column"), _RECENT if recent else None
 
 
 def _as_category(name: str, texts: pa.Array, places: NDArray[np.intp]) -> tuple[Verdict, Verdict | None]:

@@ -52,7 +52,7 @@ class DateReader:
         if not missing and "%Y-%d" not in (pattern or "") and (moments := read_iso(texts)) is not None:
             return moments
         places, distinct = distinct_texts(texts)
-        found = Readings(*(part[places] for part in interpret(distinct, self._reading)))
+        found = Readings._make(part[places] for part in interpret(distinct, self._reading))
         if (unread := found.word | found.short_year).any():
             row = int(unread.argmax())
             example = pattern or "2026-03-31"

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,9 +66,9 @@ def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = 
     return Experiment(frame, features=params.features, key=key, **experiment_roles(params, frame))
 
 
-def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, object]:
+def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, Any]:
     """The roles as `Experiment` takes them. Without a campaign column, each file is a campaign."""
-    named: dict[str, object] = {name: getattr(roles, name) for name in Roles.model_fields}
+    named: dict[str, Any] = {name: getattr(roles, name) for name in Roles.model_fields}
     if roles.campaign is None and FILE_CAMPAIGN in frame:
         named["campaign"] = FILE_CAMPAIGN
     return named

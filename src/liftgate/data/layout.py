@@ -46,7 +46,8 @@ def find_layout(text: TextIO, name: str, expected: Collection[str]) -> Layout:
 
 
 def _first_lines(text: TextIO) -> list[str]:
-    lines, room = [], _HEAD_CHARACTERS
+    lines: list[str] = []
+    room = _HEAD_CHARACTERS
     while len(lines) < 10 * HEAD_ROWS and room > 0 and (line := text.readline(_HEAD_CHARACTERS)):
         lines.append(line if lines else line.removeprefix("\ufeff"))
         room -= len(line)

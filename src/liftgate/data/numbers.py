@@ -60,7 +60,7 @@ class NumberReader:
         if (plain := self._read_plain(name, texts)) is not None:
             return plain
         places, distinct = distinct_texts(texts)
-        found = Readings(*(part[places] for part in interpret(distinct)))
+        found = Readings._make(part[places] for part in interpret(distinct))
         _refuse_words(found)
         self._learn_mark(name, found)
         unclear = (found.point < found.comma) | (found.point > found.comma)

@@ -80,7 +80,7 @@ def _spelled_as_in(table: Table, roles: Roles) -> Roles:
 def _judge_columns(
     tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]
 ) -> dict[str, Verdict]:
-    """A verdict on each column without a role. Only those that the first rows reject are read in full."""
+    """A verdict on each column without a role. Only those that need it are read in full."""
     first = tables[0].header
     used = {first[place] for place in find_columns(tables[0], taken).values()} | set(roles.exclude)
     names = [name for name in first if name not in used]
@@ -91,7 +91,7 @@ def _judge_columns(
     verdicts = scores | {
         name: judge(sample[name].iloc[:SAMPLE_ROWS], reading, dated=dated) for name in shared
     }
-    doubtful = [name for name in shared if verdicts[name].type is None]
+    doubtful = [name for name in shared if verdicts[name].needs_all_rows]
     if doubtful and len(sample) > SAMPLE_ROWS:
         whole = read_tables(tables, dict.fromkeys(doubtful), roles, reading)
         verdicts |= {name: judge(whole[name], reading, dated=dated) for name in doubtful}

@@ -79,10 +79,10 @@ def find_columns(table: Table, names: Collection[str], optional: Collection[str]
     try:
         return locate(names, table.header, table.name, optional)
     except InputError as error:
-        if names_found(table.header, names):
+        if names_found(table.header, names) > 1:
             raise
         # What was taken for a header may be a row of data, which must not reach a report.
-        public = f"{table.name} has none of the expected columns. Does it lack a header?"
+        public = f"{table.name} lacks the expected columns. Does it have a header?"
         raise CellError(str(error), public) from None
 
 
@@ -102,7 +102,8 @@ def typed_batches(
         for batch in batches:
             require_rows(rows + len(batch))
             stored = dict(zip(distinct, batch.columns, strict=True))
-            yield converter.convert({name: stored[place] for name, place in places.items()}, rows)
+            typed = converter.convert({name: stored[place] for name, place in places.items()}, rows)
+            yield typed if places else pa.table(batch).select([])  # no columns, but still its rows
             rows += len(batch)
     if not (rows or may_be_empty):
         raise InputError(f"{table.name} has a header and no rows. Export it again.")
@@ -111,14 +112,17 @@ def typed_batches(
 def to_frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
     """Join batches column by column, letting go of each as it is copied."""
     chunks: dict[str, list[pa.Array]] = {}
+    rows = 0
     for count, part in enumerate(parts, 1):
+        rows += len(part)
         for name, column in zip(part.column_names, part.columns, strict=True):
             held = chunks.setdefault(name, [])
             held.append(column.combine_chunks() if column.num_chunks > 1 else column.chunk(0))
             # Freed small blocks are not reused for large ones, so they are merged while they are few.
             if count % _MERGED == 0 and all(chunk.type == pa.float64() for chunk in held[-_MERGED:]):
                 held[-_MERGED:] = [pa.concat_arrays(held[-_MERGED:])]
-    return pd.DataFrame({name: _to_series(chunks.pop(name), name) for name in list(chunks)}, copy=False)
+    columns = {name: _to_series(chunks.pop(name), name) for name in list(chunks)}
+    return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
 
 
 class _Converter:

@@ -2,7 +2,6 @@
 
 import typing
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -15,14 +14,14 @@ from liftgate.params.project import Params
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
-def load_params(path: Path) -> Params:
+def load_params(text: bytes) -> Params:
     try:
-        content = YAML(typ="safe").load(path)
-    except YAMLError as error:
-        raise InputError(f"{path.name} is not valid YAML:\n{error}") from None
+        content = YAML(typ="safe").load(text)
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"params.yaml is not valid YAML:\n{error}") from None
     if not isinstance(content, dict):
-        raise InputError(f"{path.name} holds no settings. Restore it, or make one with `liftgate init`.")
-    return parse(Params, content, path.name)
+        raise InputError("params.yaml holds no settings. Restore it, or make one with `liftgate init`.")
+    return parse(Params, content, "params.yaml")
 
 
 def parse(section: type[SectionT], values: Mapping[str, Any], source: str) -> SectionT:

@@ -41,7 +41,7 @@ def _lines(section: BaseModel, indent: str, explained: set[str]) -> Iterator[str
         if comment and comment not in explained:
             explained.add(comment)
             yield from (f"{indent}# {line}" for line in textwrap.wrap(comment, 108 - len(indent)))
-        if isinstance(value, BaseModel) and plain[key]:
+        if isinstance(value, BaseModel) and isinstance(plain[key], dict):
             yield f"{indent}{key}:"
             yield from _lines(value, indent + "  ", explained)
         elif isinstance(plain[key], list) and len(yaml_value(plain[key])) > 90:

@@ -228,7 +228,7 @@ def _local_uri(project: Project) -> str:
 def _flatten(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, plain in section.model_dump(mode="json").items():
         value = getattr(section, key)
-        if isinstance(value, BaseModel):
+        if isinstance(value, BaseModel) and isinstance(plain, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)

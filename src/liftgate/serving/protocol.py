@@ -31,7 +31,11 @@ def respond(responder: Responder, reading: Reading, body: bytes, media_type: str
     request = _from_csv(responder, reading, body) if media_type == CSV else _from_json(body)
     columns = {name: values.tolist() for name, values in responder.scores(request).columns().items()}
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return to_json({"predictions": records}, inf_nan_mode="null", fallback=lambda missing: None)
+    return to_json({"predictions": records}, inf_nan_mode="null", fallback=_as_json)
+
+
+def _as_json(value: object) -> str | None:
+    return None if value is pd.NA else str(value)
 
 
 def _from_json(body: bytes) -> object:

@@ -58,7 +58,7 @@ class Graph:
             stage.name: stage for stage in repo.index.stages if str(stage.cmd).startswith(_COMMAND)
         }
         self._locked = YAML(typ="safe").load(self._lock_file) if self._lock_file.exists() else None
-        self._require_params()
+        self._require_params(YAML(typ="safe").load(project.params_text))
 
     def generations(self) -> Iterator[list[str]]:
         """Liftgate's stages in order. Those of one generation do not depend on each other."""
@@ -92,11 +92,10 @@ class Graph:
         """The hash of a stage's first output."""
         return str(self._stages[name].outs[0].hash_info.value)
 
-    def _require_params(self) -> None:
+    def _require_params(self, present: dict[str, Any]) -> None:
         tracked = [dependency for stage in self._stages.values() for dependency in stage.params]
-        present = tracked[0].read_file() if tracked else {}
         for key in sorted({key for dependency in tracked for key in dependency.params}):
-            section = present
+            section: Any = present
             for part in key.split("."):
                 if not isinstance(section, dict) or part not in section:
                     raise InputError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dvc_data.hashfile import load
+from dvc_data.hashfile.build import build
 from dvc_data.hashfile.checkout import checkout
 from dvc_data.hashfile.db import get_odb
 from dvc_data.hashfile.hash_info import HashInfo
@@ -44,7 +45,8 @@ def pushed_receipt(project: Project, run_id: str) -> bytes | None:
         return bytes(remote.fs.cat_file(_receipt_path(remote, run_id)))
 
 
-def restore_snapshot(project: Project, data_hash: str, target: Path) -> None:
+def restore_snapshot(project: Project, data_hash: str, target: Path) -> str:
+    """Put a snapshot in the folder `target`, and return the hash of what is really there."""
     with open_repo(project) as repo:
         cache = repo.cache.local
         if not _holds(cache, data_hash) and not _copy(_kept(project, repo), cache, data_hash):
@@ -55,6 +57,7 @@ def restore_snapshot(project: Project, data_hash: str, target: Path) -> None:
                         "Rerun where it was trained, or set the remote that it was pushed to with `dvc remote`."
                     )
         checkout(str(target), cache.fs, load(cache, HashInfo("md5", data_hash)), cache, quiet=True)
+        return str(build(cache, str(target), cache.fs, "md5", dry_run=True)[2].hash_info.value)
 
 
 def _kept(project: Project, repo: Any) -> Any:

@@ -37,7 +37,7 @@ class Scores:
     repeats: int  # rows that name a unit which another row stands for
 
     def columns(self, rows: slice = slice(None)) -> dict[str, Any]:
-        """NumPy arrays, Arrow dictionaries of labels, and the ids as the pandas array that they came in."""
+        """NumPy arrays, Arrow dictionaries of labels, and the ids in the kind of array that they came in."""
         estimates, arm = self.units.estimates, self.choice.arm[rows]
         uplifts, baseline = estimates.uplift[rows], estimates.baseline[rows]
         uplift = of_arm(uplifts, arm).astype(uplifts.dtype, copy=False)
@@ -57,7 +57,8 @@ class Scores:
             columns |= {f"{PROPENSITY}_{name}": p for name, p in zip(self.model.arms, chances, strict=True)}
         if (ids := self.units.ids) is None:
             return columns
-        return {f"{ids.name}_id" if ids.name in columns else ids.name: ids.array[rows].copy(), **columns}
+        name = f"{ids.name}_id" if ids.name in columns else ids.name
+        return {name: ids.values[rows].copy(), **columns}
 
     def frame(self, index: pd.Index) -> pd.DataFrame:
         columns = {

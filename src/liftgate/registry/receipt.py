@@ -1,0 +1,21 @@
+"""All that is needed to repeat a run, and to tell whether the repeat matches."""
+
+from datetime import date
+
+from pydantic import JsonValue
+
+from liftgate.registry.ledger import Stored
+
+RECEIPT_FILE = "receipt.json"
+
+
+class Receipt(Stored):
+    params: str  # params.yaml, as it was
+    settings: dict[str, JsonValue]  # what that file meant, with the defaults of the time
+    data_hash: str  # DVC's, of the snapshot
+    as_of: date  # the day that stood for now
+    code: str
+    libraries: dict[str, str]
+    failed_checks: tuple[str, ...]
+    predictions: str | None  # a digest; None when the run was blocked
+    metrics: dict[str, float]
