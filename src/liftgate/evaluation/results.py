@@ -154,7 +154,13 @@ class Evaluation(Result):
     def fallback(self) -> AverageEffects:
         return self.untargeted.effects
 
+    def brief(self) -> str:
+        """The effects by arm, and one line for each model."""
+        from liftgate.evaluation.text import brief  # which imports these types
+
+        return brief(self)
+
     def __str__(self) -> str:
-        from liftgate.evaluation.text import describe  # which imports these types
+        from liftgate.evaluation.text import describe
 
         return describe(self)

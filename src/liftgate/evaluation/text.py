@@ -3,43 +3,66 @@
 from collections.abc import Sequence
 
 from liftgate.evaluation.intervals import Interval, signed
-from liftgate.evaluation.results import Evaluation, GroupEffect, ModelResult
+from liftgate.evaluation.results import Comparison, Evaluation, GroupEffect, ModelResult
+
+
+def brief(result: Evaluation) -> str:
+    return "\n\n".join([_effects(result), *_models(result), *result.notices])
 
 
 def describe(result: Evaluation, *, buckets: bool = False) -> str:
-    effects = [[arm, _cell(e.ate_interval), _cell(e.att_interval)] for arm, e in result.effects.items()]
-    parts = [
-        f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, "
-        f"with 95% intervals\n" + _table(["arm", "ATE", "ATT"], effects)
-    ]
-    parts += [_groups(name, groups) for name, groups in result.groups.items() if groups]
+    parts = [_effects(result), *(_groups(name, groups) for name, groups in result.groups.items() if groups)]
     if len(result.campaigns) > 1:
         parts.append(_groups("campaign", result.campaigns))
+    parts += _models(result)
     if result.models:
-        fall = ", counting a fall in the outcome as uplift" if result.lower_is_better else ""
-        header = ["", "AUUC", "normalised", "gain over no targeting", "policy value", "ranking"]
-        models = [[name, *_model(model)] for name, model in result.models.items()]
-        parts.append(f"Scores, on {result.judged_rows:,} rows{fall}\n" + _table(header, models))
+        parts.append(_policies(result))
     if result.comparisons:
         pairs = [
-            [f"{c.first} − {c.second}", _cell(c.auuc), _cell(c.policy_value)] for c in result.comparisons
+            [f"{c.first} − {c.second}", _cell(c.auuc), _cell(c.policy_value), _winner(c)]
+            for c in result.comparisons
         ]
-        parts.append("Paired differences\n" + _table(["", "AUUC", "policy value"], pairs))
+        parts.append("Paired differences\n" + _table(["", "AUUC", "policy value", "ranks better"], pairs))
     if buckets:
         parts += [f"Buckets of {name}\n{_buckets(model)}" for name, model in result.models.items()]
     return "\n\n".join([*parts, *result.notices])
 
 
-def _model(model: ModelResult) -> list[str]:
-    normalized = "n/a" if model.normalized_auuc is None else f"{model.normalized_auuc:.2f}"
-    verdict = (
-        "beats random"
-        if model.significant
-        else "worse than random"
-        if model.gain_interval.below()
-        else "unproven"
+def _effects(result: Evaluation) -> str:
+    rows = [[arm, _cell(e.ate_interval), _cell(e.att_interval)] for arm, e in result.effects.items()]
+    return (
+        f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, "
+        f"with 95% intervals\n{_table(['arm', 'ATE', 'ATT'], rows)}"
     )
-    return [signed(model.auuc), normalized, _cell(model.gain_interval), _cell(model.policy_value), verdict]
+
+
+def _models(result: Evaluation) -> list[str]:
+    fall = ", counting a fall in the outcome as uplift" if result.lower_is_better else ""
+    header = ["", "AUUC", "normalised", "gain over no targeting", "verdict"]
+    rows = [[name, *_ranking(model)] for name, model in result.models.items()]
+    return [f"Rankings, on {result.judged_rows:,} rows{fall}\n{_table(header, rows)}"] if rows else []
+
+
+def _ranking(model: ModelResult) -> list[str]:
+    normalized = "n/a" if model.normalized_auuc is None else f"{model.normalized_auuc:.2f}"
+    failure = "worse than no targeting" if model.gain_interval.below() else "unproven"
+    verdict = "beats no targeting" if model.significant else failure
+    return [signed(model.auuc), normalized, _cell(model.gain_interval), verdict]
+
+
+def _policies(result: Evaluation) -> str:
+    rows = [
+        [name, _cell(model.uplift_at[10]), f"{model.treated_share:.0%}", _cell(model.policy_value)]
+        for name, model in result.models.items()
+    ]
+    header = ["", "uplift in the top 10%", "treats", "policy value"]
+    return f"Acting on the scores, read as uplift, per customer\n{_table(header, rows)}"
+
+
+def _winner(comparison: Comparison) -> str:
+    if comparison.auuc.above():
+        return comparison.first
+    return comparison.second if comparison.auuc.below() else "too close to call"
 
 
 def _buckets(model: ModelResult) -> str:
