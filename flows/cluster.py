@@ -46,7 +46,9 @@ def map_on_dask(
 @task(name="part", cache_policy=NO_CACHE, persist_result=False)
 def _on_worker(work: Callable[[], Result], stamp: Stamp) -> Result:
     if stamp != Stamp.current():
-        raise InputError("A Dask worker has other versions of liftgate or its libraries. Install the same ones.")
+        raise InputError(
+            "A Dask worker has other versions of liftgate or its libraries. Install the same ones."
+        )
     return work()
 
 
@@ -61,5 +63,10 @@ def _runner(params: DaskParams) -> Any:
         raise InputError("params.yaml asks for Dask. Install liftgate with its extra, [dask].") from None
     if params.address:
         return DaskTaskRunner(address=params.address)
-    local = {"n_workers": params.workers, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    local = {
+        "n_workers": params.workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     return DaskTaskRunner(cluster_kwargs=local)

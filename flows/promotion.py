@@ -52,7 +52,9 @@ def judge(candidate: Candidate, record: Record, registered: Registered) -> Summa
     """Decide against whoever is the champion at this moment, and commit the decision."""
     with record.locked() as ledger:
         if settled := candidate.settled_in(ledger):
-            record.tracking.finish_run(registered.run_id, registered.version, "unchanged", "Another came first.")
+            record.tracking.finish_run(
+                registered.run_id, registered.version, "unchanged", "Another came first."
+            )
             return repeat_verdict(candidate, record, ledger, settled)
         if candidate.blocked:
             summary, entries = _block(candidate, ledger, registered)
@@ -74,7 +76,9 @@ def repeat_verdict(candidate: Candidate, record: Record, ledger: Ledger, settled
     assert settled.run_id is not None
     if candidate.blocked:
         return _block(candidate, ledger, Registered(settled.run_id, None))[0]
-    reasons = [f"Nothing is new: this is version {settled.version}, {settled.action} on {settled.time:%Y-%m-%d}."]
+    reasons = [
+        f"Nothing is new: this is version {settled.version}, {settled.action} on {settled.time:%Y-%m-%d}."
+    ]
     later = ledger.entries[ledger.entries.index(settled) + 1 :]
     reasons += [entry.reasons[0] for entry in later if entry.action in ("rollback", "override")][-1:]
     details = {"next_step": "Run again when there is new data."}
@@ -191,7 +195,9 @@ def _spend(candidate: Candidate, ledger: Ledger) -> Spending:
     work = candidate.work
     settings = work.params.model_dump_json(include={"targeting", "gate"}, exclude={"gate": {"approval"}})
     spent = Spending.model_validate(ledger.spending) if ledger.spending else None
-    return next_attempt(spent, f"{candidate.receipt.predictions}{settings}", work.data.row_hashes[work.held_out])
+    return next_attempt(
+        spent, f"{candidate.receipt.predictions}{settings}", work.data.row_hashes[work.held_out]
+    )
 
 
 def _loads_back(work: Workspace, record: Record, version: int) -> bool:

@@ -7,8 +7,8 @@ from liftgate.flows.notify import announce
 from liftgate.flows.promotion import read_verdict
 from liftgate.registry.ledger import Entry
 from liftgate.registry.record import Record
-from liftgate.report.text import as_markdown
 from liftgate.report.summary import Summary
+from liftgate.report.text import as_markdown
 from liftgate.report.write import write_reports
 
 

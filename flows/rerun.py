@@ -24,12 +24,17 @@ class Rerun:
 
     @property
     def same_predictions(self) -> bool:
-        return (self.then.predictions, self.then.failed_checks) == (self.now.predictions, self.now.failed_checks)
+        return (self.then.predictions, self.then.failed_checks) == (
+            self.now.predictions,
+            self.now.failed_checks,
+        )
 
     @property
     def changed_metrics(self) -> dict[str, tuple[float | None, float | None]]:
         then, now = self.then.metrics, self.now.metrics
-        return {name: (then.get(name), now.get(name)) for name in then | now if then.get(name) != now.get(name)}
+        return {
+            name: (then.get(name), now.get(name)) for name in then | now if then.get(name) != now.get(name)
+        }
 
     @property
     def matches(self) -> bool:
@@ -44,7 +49,9 @@ class Rerun:
             for name in then.libraries | now.libraries
             if then.libraries.get(name) != now.libraries.get(name)
         ]
-        settings = [name for name in then.settings | now.settings if then.settings.get(name) != now.settings.get(name)]
+        settings = [
+            name for name in then.settings | now.settings if then.settings.get(name) != now.settings.get(name)
+        ]
         return {
             "data": None if then.data_hash == now.data_hash else "the stored snapshot has been altered",
             "params": f"the same file now means another {', '.join(settings)}" if settings else None,

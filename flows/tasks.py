@@ -4,14 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from prefect import task
+import httpx
+from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 
 from liftgate.data.cells import CellError
 from liftgate.errors import InputError, OutageError
 from liftgate.progress import say, timed
 
 Result = TypeVar("Result")
+
+_DRAIN_SECONDS = 30
 
 
 class _WithheldError(InputError):
@@ -47,12 +52,22 @@ def run_task(name: str, work: Callable[[], Result], retry_seconds: Sequence[floa
 
 
 @contextmanager
-def withheld_details() -> Iterator[None]:
-    """Around a flow: raise again, for the terminal, what was kept from Prefect."""
+def from_the_terminal() -> Iterator[None]:
+    """Around a flow that a command calls: short errors, and nothing left to send when the server stops."""
     try:
+        with get_client(sync_client=True) as client:
+            client.hello()
         yield
     except _WithheldError as error:
         raise error.original from None
+    except httpx.HTTPError as error:
+        raise OutageError(
+            f"Prefect's server is not available ({type(error).__name__}).\n"
+            "Check it, or unset PREFECT_API_URL to run without it."
+        ) from error
+    finally:
+        for worker in (APILogWorker, EventsWorker):
+            worker.drain_all(timeout=_DRAIN_SECONDS)
 
 
 def _is_outage(_task: Any, _run: Any, state: Any) -> bool:

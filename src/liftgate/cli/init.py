@@ -13,9 +13,13 @@ from liftgate.cli.roles import as_roles, role_options
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--data", "path", metavar="PATH", required=True, help="A file, a Parquet folder or a quoted glob.")
+@click.option(
+    "--data", "path", metavar="PATH", required=True, help="A file, a Parquet folder or a quoted glob."
+)
 @role_options
-@click.option("--category", metavar="COL", multiple=True, help="A feature that is a category, whatever it holds.")
+@click.option(
+    "--category", metavar="COL", multiple=True, help="A feature that is a category, whatever it holds."
+)
 @reading_options
 def init(folder: Path, path: str, category: tuple[str, ...], **options: Any) -> None:
     """Make a project in DIR that reads the data where it lies."""
@@ -40,7 +44,9 @@ def init(folder: Path, path: str, category: tuple[str, ...], **options: Any) -> 
     click.echo(f"\nThe control is {pinned.data.control!r}. All of this is in {folder / 'params.yaml'}.")
     if not pinned.data.features:
         click.echo("No column is a feature, so a run can check this data but not learn whom to treat.")
-    click.echo("Exclude any feature that was measured after the treatment. Then, in that folder: liftgate run")
+    click.echo(
+        "Exclude any feature that was measured after the treatment. Then, in that folder: liftgate run"
+    )
 
 
 def _seen_from(root: Path, path: str) -> str:

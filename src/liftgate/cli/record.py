@@ -8,7 +8,9 @@ _REASON_WIDTH = 100
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print a list of entries, oldest first, with all reasons.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print a list of entries, oldest first, with all reasons."
+)
 def history(as_json: bool) -> None:
     """Show every decision, and which version is the champion."""
     import textwrap

@@ -30,5 +30,7 @@ def rerun(run_id: str) -> None:
         click.echo(f"  {name}: {difference or 'the same'}")
     if not result.matches:
         if not any(result.inputs.values()):
-            click.echo("No input differs, which leaves the processor or a base model of your own that has no seed.")
+            click.echo(
+                "No input differs, which leaves the processor or a base model of your own that has no seed."
+            )
         sys.exit(DIFFERS)

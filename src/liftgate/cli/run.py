@@ -8,7 +8,9 @@ NOT_THE_CHAMPION = 4
 
 
 @click.command()
-@click.option("--require-promotion", is_flag=True, help="Exit with 4 unless this run's model is the champion.")
+@click.option(
+    "--require-promotion", is_flag=True, help="Exit with 4 unless this run's model is the champion."
+)
 def run(require_promotion: bool) -> None:
     """Check the data, retrain what is stale, and promote the model if the gate passes it."""
     from liftgate.cli.prefect_server import prefect_server
@@ -21,12 +23,12 @@ def run(require_promotion: bool) -> None:
     say(f"Running {project.params.name}")
     with prefect_server(project) as server:
         from liftgate.flows.retrain import RunBlockedError, retrain
-        from liftgate.flows.tasks import withheld_details
+        from liftgate.flows.tasks import from_the_terminal
         from liftgate.report.text import as_text
 
         server.wait()
         try:
-            with withheld_details():
+            with from_the_terminal():
                 summary = retrain(str(project.root))
         except RunBlockedError as blocked:
             summary = blocked.summary

@@ -8,7 +8,9 @@ _STOP_SECONDS = 15  # for Prefect to pause the schedule and mark a run in progre
 
 
 @click.command()
-@click.option("--cron", metavar="EXPR", required=True, help='When to retrain, such as "0 3 * * 1" for Mondays.')
+@click.option(
+    "--cron", metavar="EXPR", required=True, help='When to retrain, such as "0 3 * * 1" for Mondays.'
+)
 @click.option("--timezone", metavar="TZ", default="UTC", show_default=True, help="Such as Europe/Paris.")
 def schedule(cron: str, timezone: str) -> None:
     """Retrain on a schedule, one run at a time, until stopped."""
@@ -18,7 +20,10 @@ def schedule(cron: str, timezone: str) -> None:
 
     project = Project.here()
     name = project.params.name
-    with project.lock("schedule", "this project's other schedule"), prefect_server(project, lasting=True) as server:
+    with (
+        project.lock("schedule", "this project's other schedule"),
+        prefect_server(project, lasting=True) as server,
+    ):
         _require_valid(cron, timezone)
         server.wait()
         with owned("The scheduler", "liftgate.flows.schedule", cron, timezone, grace=_STOP_SECONDS) as runner:

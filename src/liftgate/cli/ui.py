@@ -8,8 +8,12 @@ _PORT = click.IntRange(0, 65535)
 
 
 @click.command()
-@click.option("--mlflow-port", type=_PORT, metavar="P", default=5000, show_default=True, help="For MLflow's pages.")
-@click.option("--prefect-port", type=_PORT, metavar="P", default=4200, show_default=True, help="For Prefect's pages.")
+@click.option(
+    "--mlflow-port", type=_PORT, metavar="P", default=5000, show_default=True, help="For MLflow's pages."
+)
+@click.option(
+    "--prefect-port", type=_PORT, metavar="P", default=4200, show_default=True, help="For Prefect's pages."
+)
 def ui(mlflow_port: int, prefect_port: int) -> None:
     """Show MLflow's and Prefect's pages on this machine, until stopped."""
     from liftgate.cli.prefect_server import prefect_server

@@ -9,7 +9,11 @@ _WIDTH = 100
 
 
 def headline(summary: Summary) -> str:
-    champion = "There is no champion." if summary.champion is None else f"Version {summary.champion} is the champion."
+    champion = (
+        "There is no champion."
+        if summary.champion is None
+        else f"Version {summary.champion} is the champion."
+    )
     if summary.decision == "rejected":
         return f"Decision: rejected (version {summary.version}). {champion}"
     return f"Decision: {summary.decision}. {champion}"
@@ -21,12 +25,18 @@ def as_text(summary: Summary) -> str:
     notes += [f"Warning ({check.name}): {check}" for check in summary.checks if check.status == "warn"]
     parts = [_wrap(note) for note in notes]
     if summary.decision == "blocked":
-        parts += [_wrap(f"Blocked: {check}\n({check.name})") for check in summary.checks if check.status == "fail"]
+        parts += [
+            _wrap(f"Blocked: {check}\n({check.name})") for check in summary.checks if check.status == "fail"
+        ]
         return "\n\n".join([*parts, headline(summary)])
     if summary.decision != "unchanged":
         parts.append(str(summary.evaluation))
     reasons = summary.reasons[:1] if summary.decision == "unchanged" else summary.reasons
-    lines = [headline(summary), *(_wrap(reason, "- ") for reason in reasons), _wrap(f"Next: {summary.next_step}")]
+    lines = [
+        headline(summary),
+        *(_wrap(reason, "- ") for reason in reasons),
+        _wrap(f"Next: {summary.next_step}"),
+    ]
     return "\n\n".join([*parts, "\n".join(lines)])
 
 

@@ -26,9 +26,13 @@ def source_files(project: Project) -> dict[str, Path]:
             if table.is_file():
                 sources[f"{kind}/{name}"] = table
             elif parts := parquet_parts(table):
-                sources |= {f"{kind}/{name}{_PARQUET_FOLDER}/{part.relative_to(table)}": part for part in parts}
+                sources |= {
+                    f"{kind}/{name}{_PARQUET_FOLDER}/{part.relative_to(table)}": part for part in parts
+                }
             else:
-                raise InputError(f"The folder {table} holds no Parquet files. For others, give a glob such as *.csv.")
+                raise InputError(
+                    f"The folder {table} holds no Parquet files. For others, give a glob such as *.csv."
+                )
     return sources
 
 
@@ -63,4 +67,6 @@ def _link_all(folder: Path, targets: Mapping[str, Path], project: Project) -> No
         link.parent.mkdir(parents=True, exist_ok=True)
         target = target.resolve()
         # Relative within the project, so that it can be moved.
-        link.symlink_to(os.path.relpath(target, link.parent) if target.is_relative_to(project.root) else target)
+        link.symlink_to(
+            os.path.relpath(target, link.parent) if target.is_relative_to(project.root) else target
+        )

@@ -30,7 +30,10 @@ from liftgate.stages.workspace import FINDINGS, TableNotes, Workspace
 def ingest(work: Workspace) -> None:
     ingested = work.read_snapshot()
     with replacing(work.path("table")) as folder:
-        write_text(folder / "notes.json", TableNotes(notices=ingested.notices, counts=ingested.counts).model_dump_json())
+        write_text(
+            folder / "notes.json",
+            TableNotes(notices=ingested.notices, counts=ingested.counts).model_dump_json(),
+        )
         ingested.frame.to_parquet(folder / "table.parquet", index=False)
 
 
@@ -46,7 +49,9 @@ def assumptions(work: Workspace) -> None:
         if conflicts.any():
             rows = pa.Table.from_pandas(work.table.frame[conflicts], preserve_index=False)
             write_csv([rows], folder / "quarantined.csv")
-    findings = check_assumptions(work.data, work.params.checks, _edges(work), quarantined=int(conflicts.sum()))
+    findings = check_assumptions(
+        work.data, work.params.checks, _edges(work), quarantined=int(conflicts.sum())
+    )
     _conclude(work, "assumptions", findings)
 
 
@@ -56,7 +61,9 @@ def propensity(work: Workspace) -> None:
 
 def overlap(work: Workspace) -> None:
     fitted = work.propensity
-    _conclude(work, "overlap", check_overlap(work.train, fitted.probabilities, fitted.supported, work.params.checks))
+    _conclude(
+        work, "overlap", check_overlap(work.train, fitted.probabilities, fitted.supported, work.params.checks)
+    )
 
 
 def outcomes(work: Workspace) -> None:

@@ -1,0 +1,29 @@
+# Needs only Python, git and make: uv goes into .tools, and the locked environment into .venv.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test lint benchmarks
+
+run: .venv/.installed
+	.venv/bin/liftgate run
+
+test: .venv/.installed
+	.venv/bin/pytest --numprocesses 2 --dist loadgroup
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+benchmarks: .venv/.installed
+	.tools/bin/uv sync --frozen --all-extras --group peers
+	.venv/bin/python -m benchmarks
+
+.venv/.installed: pyproject.toml uv.lock .tools/bin/uv
+	.tools/bin/uv sync --frozen --all-extras --inexact
+	touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check uv
