@@ -5,7 +5,7 @@ A verdict rests on what the values mean and not on their dtype, so that a file a
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from liftgate.data import dates, numbers
 from liftgate.data.cells import cast_all, distinct_texts, flags, matches, tidy
-from liftgate.data.headers import header_key
+from liftgate.data.headers import header_key, header_order
 from liftgate.data.values import as_days, as_numbers, as_texts, holds_numbers
 from liftgate.errors import InputError
 from liftgate.params.data import Feature, FeatureType, Reading, Roles
@@ -71,28 +71,28 @@ _EMPTY = Verdict(None, "it is empty")
 
 
 def infer_features(
-    frame: pd.DataFrame, names: Iterable[str], *, dated: bool = False, chosen: bool = False
-) -> tuple[list[Feature], dict[str, str]]:
-    """The usable features among `names`, in order of name, and why each other one was left out.
+    frame: pd.DataFrame, names: Collection[str], roles: Roles, *, chosen: bool = False
+) -> tuple[tuple[Feature, ...], dict[str, str]]:
+    """The usable features among `names`, and why each other one was left out.
 
-    `dated` says that the rows have a date column. Columns that the user has `chosen` are only given a type.
+    Columns that the user has `chosen` are only given a type.
     """
-    features, left_out = [], {}
-    names = sorted(names, key=header_key)
-    scores = {} if chosen else written_by_score(list(frame.columns), names)
-    for name in names:
-        verdict = scores.get(name) or judge(
-            frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=dated, chosen=chosen
-        )
+    verdicts = {} if chosen else written_by_score(list(frame.columns), names)
+    for name in [name for name in names if name not in verdicts]:
+        verdict = judge(frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=bool(roles.date), chosen=chosen)
         if verdict.needs_all_rows and len(frame) > SAMPLE_ROWS:
-            verdict = judge(frame[name], Reading(), dated=dated, chosen=chosen)
+            verdict = judge(frame[name], Reading(), dated=bool(roles.date), chosen=chosen)
         if verdict == _MIXED:
             warnings.warn(f"Column {name!r} is read as a category: {verdict.reason}.", stacklevel=4)
-        if verdict.type is None:
-            left_out[name] = verdict.reason
-        else:
-            features.append(Feature(name=name, type=verdict.type))
-    return features, left_out
+        verdicts[name] = verdict
+    return features_and_rest(verdicts)
+
+
+def features_and_rest(verdicts: Mapping[str, Verdict]) -> tuple[tuple[Feature, ...], dict[str, str]]:
+    """The features in order of name, and why each other column was left out."""
+    ordered = [(name, verdicts[name]) for name in sorted(verdicts, key=header_order)]
+    features = tuple(Feature(name=name, type=verdict.type) for name, verdict in ordered if verdict.type)
+    return features, {name: verdict.reason for name, verdict in ordered if not verdict.type}
 
 
 def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, Verdict]:
@@ -108,12 +108,6 @@ def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, V
         return {}
     verdict = Verdict(None, "it was written by liftgate score")
     return {name: verdict for name, key in keys.items() if _SCORE_COLUMNS.fullmatch(key)}
-
-
-def default_key(roles: Roles, features: Iterable[Feature]) -> tuple[str, ...]:
-    """The columns that identify a row."""
-    named = (roles.treatment, roles.outcome, roles.id, roles.cluster, roles.date, roles.campaign)
-    return tuple(sorted({*filter(None, named), *(feature.name for feature in features)}))
 
 
 def judge(column: pd.Series, reading: Reading, *, dated: bool, chosen: bool = False) -> Verdict:

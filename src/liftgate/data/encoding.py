@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from liftgate.data.columns import MIN_UNITS_PER_LEVEL
 from liftgate.data.experiment import Experiment
-from liftgate.data.headers import header_key, select
+from liftgate.data.headers import header_order, select
 from liftgate.data.holdout import hash_values
 from liftgate.data.values import as_days, as_numbers, distinct_values, label_codes, label_key
 from liftgate.params.data import Feature, FeatureType
@@ -57,7 +57,7 @@ class Encoder:
 
     @classmethod
     def fit(cls, data: Experiment) -> Self:
-        features = sorted(data.features, key=lambda feature: (header_key(feature.name), feature.name))
+        features = sorted(data.features, key=lambda feature: header_order(feature.name))
         types = {feature.type for feature in features}
         anchor = data.roles.date if "date" in types else None
         units = _returning_units(data) if "category" in types else None

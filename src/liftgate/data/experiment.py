@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,21 @@ from numpy.typing import NDArray
 
 from liftgate.data.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.data.columns import infer_features
+from liftgate.data.headers import (
+    header_key,
+    header_order,
+    locate,
+    role_columns,
+    spelled_as_in,
+    with_text_headers,
+)
 from liftgate.data.holdout import Hashes, KeyRule, in_holdout
 from liftgate.data.values import as_dates, as_numbers, holds_numbers, label_codes
-from liftgate.errors import InputError, listing, require_columns
-from liftgate.params.data import Feature, Roles
+from liftgate.errors import InputError, listing
+from liftgate.params.data import Feature, FeatureType, Roles
 from liftgate.params.load import parse
+
+T = TypeVar("T")
 
 FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
 
@@ -46,24 +56,15 @@ class Experiment:
         key: Iterable[str] = (),
         **roles: Any,
     ) -> None:
-        self.roles = _parse_roles(roles)
         frame = with_text_headers(frame)
-        require_columns(role_columns(self.roles), list(frame.columns))
+        self.roles = spelled_as_in(list(frame.columns), _parse_roles(roles))
+        locate(role_columns(self.roles), list(frame.columns))
         self.w, self.arms = number_arms(frame[self.roles.treatment], self.roles.control)
-        self.y = as_numbers(frame[self.roles.outcome])
-        self.binary = bool(np.isin(self.y[~np.isnan(self.y)], (0, 1)).all())
         self.features, self.left_out = self._choose_features(frame, features)
-        dates = [self.roles.date, *(feature.name for feature in self.features if feature.type == "date")]
-        self.frame = frame.copy(deep=False)
-        self.frame[self.roles.outcome] = self.y
-        for name in filter(None, dates):
-            self.frame[name] = as_dates(frame[name])
-        for name in (
-            f.name for f in self.features if f.type == "number" and not holds_numbers(frame[f.name])
-        ):
-            self.frame[name] = as_numbers(frame[name])  # so that "Yes" and "$5" hash as they do from a file
-        columns = tuple(key) or self._default_key()
-        self.key = KeyRule(self.roles.cluster or self.roles.id, tuple(sorted(set(columns))))
+        self.key = key_rule(self.roles, self.features, key)
+        self.frame = _typed(frame, self.roles, self.features)
+        self.y = self.frame[self.roles.outcome].to_numpy()
+        self.binary = bool(((self.y == 0) | (self.y == 1) | np.isnan(self.y)).all())
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -117,7 +118,8 @@ class Experiment:
         """Some of the rows, which keep their arms' numbers and their hashes."""
         part = copy.copy(self)
         part.frame, part.w, part.y = self.frame.iloc[rows], self.w[rows], self.y[rows]
-        part.row_hashes, part.unit_hashes = self.row_hashes[rows], self.unit_hashes[rows]
+        part.row_hashes = self.row_hashes[rows]
+        part.unit_hashes = self.unit_hashes[rows] if self.key.unit else part.row_hashes
         for derived in ("groups", "strata", "declared_propensity"):
             vars(part).pop(derived, None)
         return part
@@ -141,50 +143,61 @@ class Experiment:
     def _choose_features(
         self, frame: pd.DataFrame, given: Iterable[str | Feature] | None
     ) -> tuple[tuple[Feature, ...], dict[str, str]]:
-        roles = self.roles
+        roles, header = self.roles, list(frame.columns)
         taken = {*role_columns(roles), *roles.exclude}
         if roles.propensity:
-            taken.update(propensity_columns(list(frame.columns), roles.propensity, self.arms))
+            taken.update(propensity_columns(header, roles.propensity, self.arms))
         if given is None:
-            require_columns(roles.exclude, list(frame.columns))
-            found, left_out = infer_features(
-                frame, [n for n in frame if n not in taken], dated=bool(roles.date)
-            )
-            return tuple(found), left_out
-        listed = {item.name if isinstance(item, Feature) else item: item for item in given}
+            locate(roles.exclude, header)
+            return infer_features(frame, [name for name in header if name not in taken], roles)
         # Excluding a pinned feature is how a user answers a failed check.
-        listed = {name: item for name, item in listed.items() if name not in roles.exclude}
-        require_columns(listed, list(frame.columns))
-        if clash := [name for name in listed if name in taken and name not in roles.strata]:
+        listed = without_excluded(_declared_types(given), roles)
+        types = {header[place]: listed[name] for name, place in locate(listed, header).items()}
+        if clash := [name for name in types if name in taken and name not in roles.strata]:
             raise InputError(
                 f"{listing(clash)} has a role, so it cannot be a feature. Remove it from features."
             )
-        found, left_out = infer_features(frame, [item for item in listed.values() if isinstance(item, str)])
-        typed = {item.name: item for item in (*found, *listed.values()) if isinstance(item, Feature)}
-        return tuple(typed[name] for name in listed if name in typed), left_out
-
-    def _default_key(self) -> list[str]:
-        roles = self.roles
-        names = [roles.treatment, roles.outcome, roles.id, roles.cluster, roles.date, roles.campaign]
-        # A file's name is no part of a row: renaming the file must not move it.
-        return [name for name in names if name and name != FILE_CAMPAIGN] + [f.name for f in self.features]
+        found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, chosen=True)
+        types |= {feature.name: feature.type for feature in found}
+        return tuple(Feature(name=name, type=kind) for name, kind in types.items() if kind), left_out
 
 
-def role_columns(roles: Roles) -> list[str]:
-    """The columns that the roles name, apart from the propensity's."""
-    names = (roles.treatment, roles.outcome, roles.id, roles.cluster, roles.campaign, roles.date, roles.dose)
-    return [name for name in (*names, *roles.strata) if name]
+def key_rule(roles: Roles, features: Iterable[Feature], columns: Iterable[str] = ()) -> KeyRule:
+    """Without `columns`, a row is known by its roles and its features."""
+    types = _numbers_and_dates(roles, features := tuple(features))
+    named = (roles.treatment, roles.outcome, roles.id, roles.cluster, roles.date, roles.campaign)
+    # A file's name is no part of a row: renaming the file must not move it.
+    default = [*(name for name in named if name and name != FILE_CAMPAIGN), *(f.name for f in features)]
+    names = tuple(sorted(set(columns) or set(default), key=header_order))
+    numbers, dates = (tuple(name for name in names if types.get(name) == kind) for kind in ("number", "date"))
+    return KeyRule(roles.cluster or roles.id, names, numbers, dates)
 
 
-def with_text_headers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Features are matched by name, so names must be text and distinct."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas DataFrame with named columns, not {type(frame).__name__}.")
-    frame = frame.rename(columns=str)
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"More than one column is called {listing(repeated)}. Rename or remove the repeats.")
-    return frame
+def without_excluded(columns: Mapping[str, T], roles: Roles) -> dict[str, T]:
+    """An exact name excludes that column alone; any other, the columns that differ only in case or spacing."""
+    inexact = {header_key(name) for name in roles.exclude if name not in columns}
+    return {n: item for n, item in columns.items() if n not in roles.exclude and header_key(n) not in inexact}
+
+
+def _declared_types(features: Iterable[str | Feature]) -> dict[str, FeatureType | None]:
+    items = [features] if isinstance(features, str) else features
+    return dict((item.name, item.type) if isinstance(item, Feature) else (str(item), None) for item in items)
+
+
+def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, FeatureType]:
+    types: dict[str, FeatureType] = {item.name: item.type for item in features if item.type != "category"}
+    return types | {roles.outcome: "number"} | ({roles.date: "date"} if roles.date else {})
+
+
+def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd.DataFrame:
+    """The frame with "Yes", "$5" and "31/01/2026" read as they are from a file."""
+    typed = frame.copy(deep=False)
+    for name, kind in _numbers_and_dates(roles, features).items():
+        if kind == "date":
+            typed[name] = as_dates(frame[name])
+        elif name == roles.outcome or not holds_numbers(frame[name]):
+            typed[name] = as_numbers(frame[name])
+    return typed
 
 
 def _parse_roles(given: Mapping[str, Any]) -> Roles:
@@ -194,7 +207,4 @@ def _parse_roles(given: Mapping[str, Any]) -> Roles:
             values[name] = [values[name]]
     if values.get("control") is not None:
         values["control"] = str(values["control"])
-    roles = parse(Roles, values, "Experiment")
-    if roles.treatment == roles.outcome:
-        raise InputError(f"{roles.outcome!r} is both the treatment and the outcome. Name two columns.")
-    return roles
+    return parse(Roles, values, "Experiment")

@@ -22,6 +22,16 @@ def header_key(name: object) -> str:
     return header_text(name).casefold()
 
 
+def header_order(name: str) -> tuple[str, str]:
+    """Sorts columns alike whatever their case, so that neither it nor a file's order changes a result."""
+    return header_key(name), name
+
+
+def role_columns(roles: Roles) -> list[str]:
+    """The columns that the roles name, apart from the propensity's."""
+    return [name for name in (*(getattr(roles, role) for role in SINGLE_ROLES), *roles.strata) if name]
+
+
 def locate(
     wanted: Iterable[str], present: Sequence[object], where: str = "the data", optional: Iterable[str] = ()
 ) -> dict[str, int]:
@@ -55,8 +65,21 @@ def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
 
 def select(frame: pd.DataFrame, wanted: Iterable[str], optional: Iterable[str] = ()) -> dict[str, pd.Series]:
     """The wanted columns of a frame, under the wanted names."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas DataFrame with named columns, not {type(frame).__name__}.")
-    headers = frame.columns.tolist()
+    headers = _headers(frame)
     places = locate(wanted, headers, optional=optional)
     return {name: frame[headers[place]] for name, place in places.items()}
+
+
+def with_text_headers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Features are matched by name, so names must be text and distinct."""
+    names = pd.Index([header_text(name) for name in _headers(frame)])
+    if names.has_duplicates:
+        repeated = names[names.duplicated()].unique()
+        raise InputError(f"More than one column is called {listing(repeated)}. Rename or remove the repeats.")
+    return frame.set_axis(names, axis="columns")
+
+
+def _headers(frame: pd.DataFrame) -> list[object]:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a pandas DataFrame with named columns, not {type(frame).__name__}.")
+    return list(frame.columns.tolist())

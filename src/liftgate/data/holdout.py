@@ -7,15 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from liftgate.errors import require_columns
+from liftgate.data.cells import flags, matches
+from liftgate.data.headers import select
+from liftgate.data.values import as_dates, as_numbers, as_texts, holds_numbers
 
 Hashes = NDArray[np.uint64]
 
-_MISSING = np.uint64(0x9E3779B97F4A7C15)
+MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
 _HOLDOUT_SALT = np.uint64(0x6C69667467617465)
-_TEXT_KEY = "liftgate-holdout"
+_BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
+_GAP_WORDS = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none")  # pandas reads these as empty
+_TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 @dataclass(frozen=True)
@@ -24,23 +30,34 @@ class KeyRule:
 
     unit: str | None  # the cluster column, else the id column; without either, a row is a unit
     columns: tuple[str, ...]  # the columns that identify a row, sorted by name
+    numbers: tuple[str, ...] = ()  # those of them that are numbers, even where a later table has text
+    dates: tuple[str, ...] = ()  # and those that are dates
 
     def row_hashes(self, frame: pd.DataFrame) -> Hashes:
         """One hash per row. Identical rows differ by their occurrence number, so pass the whole table."""
-        require_columns(self.columns, list(frame.columns))
         hashes = np.zeros(len(frame), dtype=np.uint64)
-        for name in self.columns:
-            hashes = mix(hashes ^ hash_values(frame[name]))
-        occurrence = pd.Series(hashes).groupby(hashes, sort=False).cumcount()
-        return mix(hashes + occurrence.to_numpy(dtype=np.uint64))
+        for name, column in select(frame, self.columns).items():
+            hashes ^= self._cell_hashes(name, column)
+            _mix_in_place(hashes)
+        return mix(hashes + _occurrences(hashes))
 
     def unit_hashes(self, frame: pd.DataFrame) -> Hashes:
         if self.unit is None:
             return self.row_hashes(frame)
-        require_columns([self.unit], list(frame.columns))
-        hashes = hash_values(frame[self.unit])
-        unnamed = hashes == _MISSING
+        hashes = hash_values(select(frame, [self.unit])[self.unit])
+        unnamed = hashes == MISSING
         return np.where(unnamed, self.row_hashes(frame), hashes) if unnamed.any() else hashes
+
+    def _cell_hashes(self, name: str, column: pd.Series) -> Hashes:
+        if name in self.dates:
+            return hash_values(as_dates(column))
+        if holds_numbers(column):
+            return hash_values(column)
+        if name in self.numbers:
+            return _hash_floats(as_numbers(column))
+        hashes = hash_values(column)
+        hashes[np.isin(hashes, _hash_bytes(pa.array(_GAP_WORDS)))] = MISSING
+        return hashes
 
 
 def in_holdout(unit_hashes: Hashes, share: float) -> NDArray[np.bool_]:
@@ -55,11 +72,8 @@ def holdout_position(unit_hashes: Hashes) -> Hashes:
 
 def mix(values: Hashes) -> Hashes:
     """Scramble 64-bit values one to one (the SplitMix64 finaliser)."""
-    mixed: Hashes = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    mixed ^= mixed >> np.uint64(31)
+    mixed = np.array(values, dtype=np.uint64, order="C")
+    _mix_in_place(mixed.reshape(-1))
     return mixed
 
 
@@ -74,44 +88,89 @@ def unmix(hashes: Hashes) -> Hashes:
 
 def hash_values(column: pd.Series) -> Hashes:
     """Hash what each value means: 123, 123.0, "123" and "00123" agree, as do "North" and " north"."""
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return _hash_numbers(column.dt.as_unit("s").astype("int64").where(column.notna()))
-    if pd.api.types.is_numeric_dtype(column):
-        return _hash_numbers(column)
-    codes, distinct = pd.factorize(column)
-    return np.append(_hash_texts(pd.Series(distinct).astype("str")), _MISSING)[codes]
-
-
-def _hash_numbers(column: pd.Series) -> Hashes:
-    if pd.api.types.is_float_dtype(column):
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        with np.errstate(invalid="ignore", over="ignore"):
-            whole = values.astype(np.int64)
-            # Single precision, so that a fraction survives being printed and parsed again.
-            fraction = values.astype(np.float32).astype(np.float64).view(np.int64)
-        bits = np.where(whole == values, whole, fraction)
-    else:
-        bits = column.to_numpy(dtype=np.int64, na_value=0)
-    hashes = mix(bits.view(np.uint64))
-    hashes[column.isna().to_numpy()] = _MISSING
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.append(hash_values(column.cat.categories.to_series()), MISSING)[column.cat.codes]
+    hashes = np.empty(len(column), dtype=np.uint64)
+    for start in range(0, len(column), _BLOCK_ROWS):
+        hashes[start : start + _BLOCK_ROWS] = _hash_block(column.iloc[start : start + _BLOCK_ROWS])
     return hashes
 
 
-def _hash_texts(texts: pd.Series) -> Hashes:
-    texts = texts.str.strip().str.lower().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
-    if not texts.str.fullmatch(r"[1-9][0-9]*").all():
-        texts = texts.str.replace(r"^(?:\+|(-))?0*([0-9]+)(?:\.0*)?$", r"\1\2", regex=True)
-    whole = texts.str.fullmatch(r"-?[0-9]{1,18}").to_numpy()
-    if not whole.all():
-        # Among numbers of 19 digits, text order is numeric order.
-        whole = whole | (texts.str.fullmatch(r"[0-9]{19}") & (texts <= str(2**63 - 1))).to_numpy()
-    hashes = np.full(len(texts), _MISSING)
-    hashes[whole] = _hash_numbers(texts[whole].astype("int64[pyarrow]"))
-    if not whole.all():
-        fraction = texts.str.fullmatch(r"-?[0-9]{0,7}\.[0-9]+").to_numpy()
-        hashes[fraction] = _hash_numbers(texts[fraction].astype("float64"))
-        words = ~whole & ~fraction & (texts != "").to_numpy()
-        hashes[words] = pd.util.hash_array(
-            texts[words].to_numpy(object), hash_key=_TEXT_KEY, categorize=False
+def _hash_block(column: pd.Series) -> Hashes:
+    if column.dtype.kind == "M":
+        whole = as_dates(column).to_numpy().astype("datetime64[s]").view(np.uint64)
+    elif column.dtype.kind in "iu":
+        whole = column.to_numpy(np.uint64 if column.dtype.kind == "u" else np.int64, na_value=0).view(
+            np.uint64
         )
+    elif column.dtype.kind in "bfm":
+        return _hash_floats(as_numbers(column))
+    else:
+        return _hash_texts(as_texts(column).fill_null(""))
+    return np.where(column.isna(), MISSING, mix(whole))
+
+
+def _hash_floats(values: NDArray[np.float64]) -> Hashes:
+    with np.errstate(invalid="ignore", over="ignore"):
+        # Single precision, so that a fraction survives being printed and parsed again.
+        fraction = values.astype(np.float32).astype(np.float64).view(np.int64)
+        whole = values.astype(np.int64)
+    hashes = np.where((whole == values) & (values < 2.0**63), whole, fraction).view(np.uint64)
+    _mix_in_place(hashes)
+    hashes[np.isnan(values)] = MISSING
     return hashes
+
+
+def _hash_texts(texts: pa.Array) -> Hashes:
+    """A numeral hashes as its number does, a whole one modulo 2**64. Other text hashes by its bytes."""
+    if flags(pc.ascii_is_decimal(texts)).all() and pc.max(pc.binary_length(texts)).as_py() < 20:
+        return mix(texts.cast(pa.uint64()).to_numpy())
+    encoded = texts.dictionary_encode()
+    # A file of scores puts an apostrophe before an id that a spreadsheet would run.
+    texts = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKD")), " \t\r\n'")
+    hashes = _hash_bytes(texts)
+    hashes[flags(pc.equal(texts, ""))] = MISSING
+    for word, truth in _TRUTH_WORDS.items():
+        hashes[flags(pc.equal(texts, word))] = mix(np.array([truth], dtype=np.uint64))
+    fraction = matches(texts, r"[+-]?[0-9]{0,7}\.[0-9]+|[+-]?[0-9](\.[0-9]+)?e-[0-9]{2}")
+    hashes[fraction] = _hash_floats(texts.filter(fraction).cast(pa.float64()).to_numpy())
+    if (whole := matches(texts, r"[+-]?[0-9]{1,30}(\.0{0,8})?")).any():
+        halves = np.frombuffer(texts.filter(whole).cast(pa.decimal128(38, 0)).buffers()[1], "<u8")
+        hashes[whole] = mix(halves[: 2 * whole.sum() : 2])
+    return np.asarray(hashes[encoded.indices.to_numpy()])
+
+
+def _hash_bytes(texts: pa.Array) -> Hashes:
+    """Mix each text's length, and then its UTF-8 bytes, eight at a time."""
+    _, offsets, content = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    padded = content.to_pybytes() + bytes(8)
+    words: Hashes = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))  # one begins at every byte
+    lengths = np.diff(edges)
+    hashes, rows = mix(lengths.astype(np.uint64)), np.arange(len(texts))
+    for start in range(0, lengths.max(), 8):
+        rows = rows[lengths[rows] > start]
+        surplus_bits = 8 * np.maximum(start + 8 - lengths[rows], 0).astype(np.uint64)
+        hashes[rows] = mix(hashes[rows] ^ (words[edges[rows] + start] << surplus_bits))
+    return hashes
+
+
+def _occurrences(hashes: Hashes) -> Hashes:
+    """How many equal hashes come before each."""
+    ordered = np.sort(hashes)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    counts = np.zeros(len(hashes), dtype=np.uint64)
+    if len(repeated):
+        rows = pd.Series(hashes).isin(repeated).to_numpy()
+        counts[rows] = pd.Series(hashes[rows]).groupby(hashes[rows], sort=False).cumcount()
+    return counts
+
+
+def _mix_in_place(values: Hashes) -> None:
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = values[start : start + _BLOCK_ROWS]
+        block += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            block ^= block >> np.uint64(shift)
+            block *= np.uint64(factor)
+        block ^= block >> np.uint64(31)

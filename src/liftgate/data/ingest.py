@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from liftgate.data.arms import MAX_ARMS, number_arms, propensity_columns
 from liftgate.data.columns import MIN_UNITS_PER_LEVEL
-from liftgate.data.experiment import FILE_CAMPAIGN, Experiment, role_columns
-from liftgate.data.headers import header_key
+from liftgate.data.experiment import FILE_CAMPAIGN, Experiment, without_excluded
+from liftgate.data.headers import header_key, role_columns
 from liftgate.data.read import open_table, to_frame, typed_batches
 from liftgate.data.sources import table_names
 from liftgate.data.tables import Table, require_size
@@ -40,7 +40,7 @@ def read_training(
     optional: Collection[str] = (),
 ) -> Ingested:
     """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent."""
-    features = {item.name: item.type for item in params.features if item.name not in params.exclude}
+    features = without_excluded({item.name: item.type for item in params.features}, params)
     tables = open_tables(files, params, params)
     roles = role_types(params, tables, params)
     required = {

@@ -20,9 +20,10 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class Parquet:
     point_is_usual = True
 
-    def __init__(self, path: Path, name: str) -> None:
-        self.name, self._path = name, path
-        self._parts = parquet_parts(path) if path.is_dir() else [path]
+    def __init__(self, path: Path, name: str, part: Path | None = None) -> None:
+        """With a `part`, only that file of the folder is read."""
+        self.name, self._path = part.name if part else name, path
+        self._parts = [part] if part else parquet_parts(path) if path.is_dir() else [path]
         if not self._parts:
             raise InputError(
                 f"{name} is a folder with no Parquet files. For several CSV files give a pattern in quotes, "

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from liftgate.data.arms import number_arms
 from liftgate.data.cells import CellError
-from liftgate.data.columns import SAMPLE_ROWS, Verdict, default_key, judge, written_by_score
-from liftgate.data.experiment import Experiment, role_columns
-from liftgate.data.headers import SINGLE_ROLES, header_key, spelled_as_in
+from liftgate.data.columns import SAMPLE_ROWS, Verdict, features_and_rest, judge, written_by_score
+from liftgate.data.experiment import Experiment, key_rule
+from liftgate.data.headers import SINGLE_ROLES, header_key, role_columns, spelled_as_in
 from liftgate.data.ingest import experiment_roles, in_all, open_tables, read_arms, read_tables, role_types
 from liftgate.data.read import find_columns, to_frame, typed_batches
 from liftgate.data.tables import Table
@@ -44,7 +44,7 @@ def pin_columns(
     chosen = [tables[0].header[place] for place in find_columns(tables[0], categories).values()]
     verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
     verdicts |= {name: Verdict("category") for name in chosen if name not in (*types, *roles.exclude)}
-    features = _features(verdicts)
+    features, left_out = features_and_rest(verdicts)
     _try_reading(tables, types, features, reading)
     assigned = read_arms(tables, roles, reading)
     settings = {
@@ -52,9 +52,8 @@ def pin_columns(
         **{name: getattr(reading, name) for name in Reading.model_fields},
         "control": number_arms(assigned, roles.control)[1][0],
     }
-    ignored = tuple(name for name, verdict in verdicts.items() if verdict.type is None)
-    data = DataParams(path=path, features=features, ignored=ignored, **settings)
-    return Pinned(data, default_key(roles, features), _describe(tables, roles, types, verdicts))
+    data = DataParams(path=path, features=features, ignored=tuple(left_out), **settings)
+    return Pinned(data, key_rule(roles, features).columns, _describe(tables, roles, types, verdicts))
 
 
 def read_experiment(
@@ -65,10 +64,10 @@ def read_experiment(
     roles = _spelled_as_in(tables[0], roles)
     types: dict[str, ColumnType] = {**dict.fromkeys(numbers, "number"), **role_types(roles, tables, reading)}
     verdicts = _judge_columns(tables, roles, reading, taken=types)
-    features = _features(verdicts)
+    features, left_out = features_and_rest(verdicts)
     frame = read_tables(tables, {**types, **{item.name: item.type for item in features}}, roles, reading)
     data = Experiment(frame, features=features, **experiment_roles(roles, frame))
-    data.left_out = {name: verdict.reason for name, verdict in verdicts.items() if verdict.type is None}
+    data.left_out = left_out
     return data
 
 
@@ -129,11 +128,6 @@ def _try_reading(
             raise
         advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
         raise CellError(f"{error}\n{advice}", error.public) from None
-
-
-def _features(verdicts: Mapping[str, Verdict]) -> tuple[Feature, ...]:
-    kept = [Feature(name=name, type=verdict.type) for name, verdict in verdicts.items() if verdict.type]
-    return tuple(sorted(kept, key=lambda feature: header_key(feature.name)))
 
 
 def _describe(

@@ -27,6 +27,7 @@ from liftgate.errors import InputError
 from liftgate.params.data import ColumnType, Reading
 
 _MERGED = 32
+_NO_COLUMN = ""  # stands in when none is wanted, as a table without columns loses its rows
 
 
 def read_header(path: Path, reading: Reading, expected: Collection[str] = ()) -> list[str]:
@@ -44,15 +45,23 @@ def read_table(
 
 
 def read_batches(
-    path: Path, types: Mapping[str, ColumnType], reading: Reading, rows: int, optional: Collection[str] = ()
+    path: Path,
+    types: Mapping[str, ColumnType],
+    reading: Reading,
+    rows: int,
+    optional: Collection[str] = (),
+    part: Path | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """What `read_table` gives, `rows` at a time, indexed by position in the file. No rows give no frames."""
-    table = open_table(path, reading, types)
+    """What `read_table` gives, `rows` at a time, indexed by position in the file. No rows give no frames.
+
+    Of a Parquet folder, `part` names the one file to read.
+    """
+    table = Parquet(path, path.name, part) if part else open_table(path, reading, types)
     require_size([table])
     start = 0
     with closing(typed_batches(table, types, reading, optional, may_be_empty=True)) as batches:
-        for part in _regroup(batches, rows):
-            frame = to_frame([part])
+        for batch in _regroup(batches, rows):
+            frame = to_frame([batch])
             frame.index += start
             start += len(frame)
             yield frame
@@ -103,7 +112,7 @@ def typed_batches(
             require_rows(rows + len(batch))
             stored = dict(zip(distinct, batch.columns, strict=True))
             typed = converter.convert({name: stored[place] for name, place in places.items()}, rows)
-            yield typed if places else pa.table(batch).select([])  # no columns, but still its rows
+            yield typed if places else pa.table({_NO_COLUMN: pa.nulls(len(batch))})
             rows += len(batch)
     if not (rows or may_be_empty):
         raise InputError(f"{table.name} has a header and no rows. Export it again.")
@@ -121,7 +130,7 @@ def to_frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
             # Freed small blocks are not reused for large ones, so they are merged while they are few.
             if count % _MERGED == 0 and all(chunk.type == pa.float64() for chunk in held[-_MERGED:]):
                 held[-_MERGED:] = [pa.concat_arrays(held[-_MERGED:])]
-    columns = {name: _to_series(chunks.pop(name), name) for name in list(chunks)}
+    columns = {name: _to_series(chunks.pop(name), name) for name in list(chunks) if name != _NO_COLUMN}
     return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
 
 
