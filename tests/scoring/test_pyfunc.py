@@ -12,7 +12,9 @@ from mlflow.pyfunc.scoring_server import invocations
 
 import liftgate
 from liftgate import UpliftModel
+from liftgate.errors import InputError
 from liftgate.registry.pyfunc import log_pyfunc, model_folder_in
+from liftgate.registry.pyfunc_load import load
 from liftgate.registry.record import Record
 
 FRAME = customers(200)
@@ -65,6 +67,12 @@ def test_it_holds_no_pickle_no_units_and_no_requirement_on_liftgate(folder):
     for name in ("requirements.txt", "conda.yaml", "python_env.yaml"):
         assert "liftgate" not in (folder / name).read_text()
     assert UpliftModel.load(model_folder_in(folder)).predict(FRAME).equals(trained().predict(FRAME))
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "targeting.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="format 2"):
+        load({"targeting": tmp_path / "targeting.json"})
 
 
 def test_it_loads_with_its_requirements_alone(folder, tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import hashlib
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -154,6 +155,7 @@ def test_it_warns_of_what_is_wrong_with_the_list_and_of_nothing_else(project):
         ("folder", "folder/scores.parquet", "overwrite the input"),
         ("customers.csv", "campaign.csv", "overwrite the training data"),
         ("customers.csv", "params.yaml", "End it in .csv"),
+        ("customers.csv", "scores.csv/new/scores.csv", "not a folder that you may write in"),
         ("costumers.csv", "scores.csv", "Did you mean 'customers.csv'"),
         ("campaign.csv", "scores.csv", "no column 'age'"),
         ("broken.csv", "scores.csv", "'orders'"),
@@ -169,6 +171,35 @@ def test_a_refusal_leaves_every_file_as_it_was(project, source, out, message):
     with pytest.raises(InputError, match=message):
         run(source=source, out=out)
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_scores_are_not_written_where_the_next_run_would_train_on_them(project):
+    project.params_file.write_text(project.params_file.read_text().replace("campaign.csv", "months/*.csv"))
+    with pytest.raises(InputError, match=r"matches data\.path"):
+        run(out="months/scores.csv")
+
+
+def test_the_files_of_a_folder_may_store_ids_differently(project):
+    Path("folder").mkdir()
+    for number, ids in enumerate([[1, 2], pd.array([2**60 + 1, None]), ["007", "x"]]):
+        customers(2).assign(customer_id=ids).to_parquet(f"folder/{number}.parquet")
+    run(source="folder", out="scores.parquet")
+    found = pd.read_parquet("scores.parquet")["customer_id"].fillna("").tolist()
+    assert found == ["1", "2", str(2**60 + 1), "", "007", "x"]
+
+
+def test_a_folder_scored_file_by_file_is_ranked_as_a_whole(project):
+    def pickled(work, parts):
+        return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(work))(part))) for part in parts]
+
+    customers().to_parquet("folder", partition_cols=["region"])
+    options = {"budget": 300, "explore": 0.2, "campaign": "may"}
+    whole = score_file(project, Path("folder"), Path("scores.csv"), **options)
+    apart = score_file(project, Path("folder"), Path("scores.csv"), map_parts=pickled, **options)
+    assert (apart.output, apart.totals.treated) == (whole.output, 300)
+    customers(2).assign(orders=["1", "many"]).to_parquet("folder/late.parquet")
+    with pytest.raises(InputError, match=r"late\.parquet.*'many'"):
+        score_file(project, Path("folder"), Path("scores.csv"), map_parts=pickled)
 
 
 def test_a_list_with_no_rows_is_refused(project):

@@ -145,6 +145,8 @@ def test_segments_follow_the_thresholds_and_not_the_other_rows(lower_is_better, 
         ({"value": "margin"}, "no column 'margin'"),
         ({"eligible": "consent"}, "no column 'consent'"),
         ({"budgte": 3}, "Did you mean 'budget'"),
+        ({"eligible": ""}, "Name a column"),
+        ({"campaign": "may"}, "share to explore"),
         ({"explore": 20}, "at most 1"),
     ],
 )

@@ -1,12 +1,18 @@
 """`liftgate score`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from liftgate.cli.reading import as_reading, reading_options
 from liftgate.progress import say
+
+if TYPE_CHECKING:
+    from liftgate.project import Project
+    from liftgate.scoring.manifest import Manifest
 
 
 @click.command()
@@ -30,22 +36,45 @@ from liftgate.progress import say
 @click.option("--version", metavar="V", type=int, help="Score with this version in place of the champion.")
 @reading_options
 def score(file: Path, out: Path, **options: Any) -> None:
-    """Score the units in FILE and choose whom to treat."""
+    """Score the units in FILE and choose whom to treat.
+
+    FILE is CSV, xlsx, Parquet or a Parquet folder. Money and default limits come from `targeting` in
+    params.yaml.
+    """
     from liftgate.project import Project
     from liftgate.scoring.batch import score_file
 
     project = Project.here()
     reading = as_reading(options, defaults=project.params.data)
     given = {name: value for name, value in options.items() if value is not None}
-    manifest = score_file(project, file, out, reading=reading, **given)
+    map_parts = partial(_on_dask, project) if project.params.dask.wanted else None
+    manifest = score_file(project, file, out, reading=reading, map_parts=map_parts, **given)
     for notice in manifest.notices:
         say(notice)
+    _show(manifest)
+
+
+def _on_dask(project: "Project", work: Callable[[Path], Any], parts: list[Path]) -> list[Any]:
+    from liftgate.cli.prefect_server import prefect_server
+
+    say(f"Scoring {len(parts):,} files on Dask.")
+    with prefect_server(project) as server:
+        from liftgate.flows.cluster import map_on_dask
+        from liftgate.flows.tasks import from_the_terminal
+
+        server.wait()
+        with from_the_terminal():
+            return map_on_dask(project, work, parts)
+
+
+def _show(manifest: "Manifest") -> None:
     totals = manifest.totals
     scorer = "the untargeted policy" if manifest.version is None else f"version {manifest.version}"
     arms = ", ".join(f"{arm} {count:,}" for arm, count in totals.by_arm.items())
-    click.echo(f"Scored {totals.rows:,} rows with {scorer}, and wrote {out}.")
+    rows = "1 row" if totals.rows == 1 else f"{totals.rows:,} rows"
+    click.echo(f"Scored {rows} with {scorer}, and wrote {manifest.output.path}.")
     click.echo(f"To treat: {totals.treated:,}" + (f" ({arms})." if len(totals.by_arm) > 1 else "."))
     if totals.treated:
         money = f", cost {totals.cost:,.2f}" if totals.cost else ""
         money += f", net value {totals.net_value:+,.2f}" if totals.net_value != totals.uplift else ""
-        click.echo(f"Estimated: total uplift {totals.uplift:+,.1f}{money}.")
+        click.echo(f"The model's own estimate: total uplift {totals.uplift:+,.1f}{money}.")

@@ -34,6 +34,13 @@ class TargetingParams(Section):
             raise ValueError("Give a number above 0; where less is better, set data.lower_is_better")
         return value
 
+    @field_validator("value", "eligible")
+    @classmethod
+    def _named_column(cls, name: float | str | None) -> float | str | None:
+        if isinstance(name, str) and not name.strip():  # as an unset shell variable leaves it
+            raise ValueError("Name a column")
+        return name
+
     @field_validator("cost", "redemption_cost")
     @classmethod
     def _no_negative_cost(cls, cost: Cost) -> Cost:

@@ -10,6 +10,7 @@ from pathlib import Path
 import mlflow
 
 from liftgate.params.project import Params
+from liftgate.registry.pyfunc_load import save_targeting
 
 _PACKAGE = Path(__file__).parents[1]
 _MODEL = "model"
@@ -35,7 +36,7 @@ def log_pyfunc(model_folder: Path, params: Params) -> str:
             "source": Path(temporary, "liftgate.zip"),
         }
         shutil.copytree(model_folder, files["model"], ignore=shutil.ignore_patterns("units.npz"))
-        files["targeting"].write_text(params.targeting.model_dump_json(indent=2), encoding="utf-8")
+        save_targeting(params.targeting, files["targeting"])
         _zip_source(files["source"])
         logged = mlflow.pyfunc.log_model(
             name=_MODEL,

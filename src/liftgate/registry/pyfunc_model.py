@@ -1,10 +1,8 @@
 """The MLflow model. This file is stored with each version, and run when the version is loaded."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
-from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
@@ -15,21 +13,12 @@ class Uplift(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         # Last on the path: the stored source serves only where liftgate is not installed.
         sys.path.append(context.artifacts["source"])
-        from liftgate.model import UpliftModel
-        from liftgate.params.targeting import TargetingParams
-        from liftgate.targeting.requests import Responder
+        from liftgate.registry.pyfunc_load import load
 
-        params = TargetingParams.model_validate_json(Path(context.artifacts["targeting"]).read_bytes())
-        self.responder = Responder(UpliftModel.load(Path(context.artifacts["model"])), params)
+        self.score = load(context.artifacts)
 
     def predict(self, context, model_input, params=None) -> Any:  # type: ignore[no-untyped-def]
-        from liftgate.errors import InputError
-
-        try:
-            return self.responder.answer(model_input)
-        except InputError as error:
-            # MLflow's server hides the message of any other kind of exception.
-            raise MlflowException.invalid_parameter_value(str(error)) from error
+        return self.score(model_input)
 
 
 set_model(Uplift())

@@ -82,7 +82,9 @@ def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
     budget, spend, choice = scores.params.budget, scores.params.spend, scores.choice
     if totals.treated < choice.worthwhile or choice.price:
         return
-    if not totals.treated:
+    if not (scores.units.eligible & scores.units.estimates.supported).any():
+        yield "No unit may be treated: none is both eligible and supported."
+    elif not totals.treated:
         value = scores.params.value
         yield f"No unit that may be treated has a positive net value, with targeting.value at {value!r}."
     elif budget is not None and totals.treated < budget:
@@ -96,5 +98,7 @@ def _about_exploring(scores: Scores, explore: float) -> Iterator[str]:
         "Send by `assigned_arm`; `treat` is what the model alone would do. To learn from the campaign, "
         f"add its outcomes and use --treatment assigned_arm --propensity {PROPENSITY}."
     )
+    if scores.assignment and (barred := (scores.assignment.kind < 0).sum()):
+        yield f"Leave out of that training data the rows that had no chance of a send: {barred:,} here."
     if explore < _THIN_EXPLORING:
         yield f"Exploring {explore:.0%} leaves little to learn from. A share of 0.2 is a better start."

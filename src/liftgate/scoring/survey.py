@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from liftgate.data.holdout import mix
-from liftgate.data.read import read_batches
+from liftgate.data.read import open_table, read_batches
 from liftgate.data.sources import parquet_parts
+from liftgate.data.tables import require_size
 from liftgate.errors import InputError
 from liftgate.model import UpliftModel
 from liftgate.params.data import Reading
@@ -51,25 +52,42 @@ class Survey:
 
 
 def survey_file(
-    model: Estimator, source: Path, reading: Reading, params: TargetingParams, map_parts: MapParts = map
+    model: Estimator, source: Path, reading: Reading, params: TargetingParams, map_parts: MapParts | None
 ) -> Survey:
     """`map_parts` may survey the files of a Parquet folder elsewhere, as long as it keeps their order."""
-    one = partial(survey_part, model, source.absolute(), reading, params)
-    parts = parquet_parts(source.absolute()) if source.is_dir() and map_parts is not map else []
-    survey = Survey.joined(map_parts(one, parts)) if parts else one(None)
+    one = partial(_survey_part, model, source.absolute(), reading, params)
+    if map_parts and (parts := parquet_parts(source.absolute())):
+        require_size([open_table(source, reading)])
+        survey = Survey.joined(map(_raise_refusal, map_parts(partial(_keep_refusal, one), parts)))
+    else:
+        survey = one(None)
     if survey is None:
         raise InputError(f"{source} has no rows to score. Export it again.")
     return survey
 
 
-def survey_part(
+def _survey_part(
     model: Estimator, source: Path, reading: Reading, params: TargetingParams, part: Path | None
 ) -> Survey | None:
     """One file of a Parquet folder, or with no `part` the whole source. None if it has no rows."""
     types, optional = columns_read(model, params)
     rows = _BATCH_CELLS // max(len(types), 16)
-    batches = read_batches(source, types, reading, rows, optional)
+    batches = read_batches(source, types, reading, rows, optional, part=part)
     return Survey.joined(Survey.of(model, frame, params) for frame in batches)
+
+
+def _keep_refusal(survey_part: Callable[[Path], Survey | None], part: Path) -> Survey | str | None:
+    """A refusal may quote a cell, so it travels as a result: a task's errors are kept on a server."""
+    try:
+        return survey_part(part)
+    except InputError as error:
+        return str(error)
+
+
+def _raise_refusal(result: Survey | str | None) -> Survey | None:
+    if isinstance(result, str):
+        raise InputError(result)
+    return result
 
 
 def _thinned(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Writing scores as CSV or Parquet, a batch of rows at a time."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,9 @@ def require_writable(target: Path) -> None:
         raise InputError(f"Scores cannot be written as {target.name!r}. End it in .csv, .csv.gz or .parquet.")
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give --out the name of a file.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{folder} is not a folder that you may write in. Give --out another place.")
 
 
 def write_scores(scores: Scores, target: Path) -> None:

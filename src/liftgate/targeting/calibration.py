@@ -1,6 +1,7 @@
 """What a model remembers of its own estimates, so that one unit can be judged without the whole list."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,13 @@ _MOST_GROUPS = 256
 _LEAST_GROUP = 10  # so that no group gives away one unit's estimates
 _MOST_ROWS = 50_000
 _BASELINE_WEIGHT = 0.3  # the baseline matters only through redemptions
+
+
+class Thresholds(NamedTuple):
+    """What parts the segments."""
+
+    uplift: float
+    baseline: float
 
 
 class Calibration(BaseModel):
@@ -52,10 +60,9 @@ class Calibration(BaseModel):
             means=tuple(tuple(map(_rounded, points[:, group].mean(axis=1))) for group in groups),
         )
 
-    def thresholds(self, params: TargetingParams) -> tuple[float, float]:
-        """The uplift and the baseline that part the segments."""
+    def thresholds(self, params: TargetingParams) -> Thresholds:
         uplift, baseline = params.uplift_threshold, params.baseline_threshold
-        return (
+        return Thresholds(
             self.mean_uplift_size / 2 if uplift is None else uplift,
             self.mean_baseline if baseline is None else baseline,
         )

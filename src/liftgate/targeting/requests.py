@@ -19,7 +19,7 @@ class Responder:
     """A model with its money, and the cut-off that follows from both."""
 
     def __init__(self, model: Estimator, params: TargetingParams) -> None:
-        require_sound(model, params, None)
+        require_sound(model, params)
         self.model, self.params = model, params
         self.cutoff = Cutoff.of(model.calibration, params)
         self.types, self.optional = columns_read(model, params)

@@ -81,7 +81,7 @@ def score_table(
 ) -> pd.DataFrame:
     """A row of scores per row of `frame`, on its index. `options` are the keys of params' `targeting`."""
     params = with_options(params or TargetingParams(), options)
-    require_sound(model, params, explore)
+    require_sound(model, params, explore, campaign)
     units = Units.of(model, frame, params)
     scores = decide(model, units, params, explore=explore, campaign=campaign, index=frame.index)
     return scores.frame(frame.index)
@@ -91,12 +91,16 @@ def with_options(params: TargetingParams, options: dict[str, Any]) -> TargetingP
     return parse(TargetingParams, params.model_dump() | options, "targeting") if options else params
 
 
-def require_sound(model: Estimator, params: TargetingParams, explore: float | None) -> None:
+def require_sound(
+    model: Estimator, params: TargetingParams, explore: float | None = None, campaign: str | None = None
+) -> None:
     """Refuse what cannot work, before any row is scored."""
     require_costs(params)
     costs(model.calibration.stand_ins(1), params)  # every arm has one
     if explore is not None:
         require_share(explore)
+    elif campaign is not None:
+        raise InputError("A campaign's name only seeds the lots. Give a share to explore too, or no name.")
     if params.redemption_cost and model.roles.lower_is_better and not model.calibration.binary:
         raise InputError(
             "A redemption has no meaning for a numeric outcome where less is better. Use targeting.cost."

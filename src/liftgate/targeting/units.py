@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from liftgate.data.headers import select
 from liftgate.data.holdout import Hashes, hash_values, mix
 from liftgate.data.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
+from liftgate.errors import InputError
 from liftgate.estimates import Estimates
 from liftgate.params.data import ColumnType, Feature, Roles
 from liftgate.params.targeting import TargetingParams
@@ -79,7 +80,7 @@ class Units:
         )
         return cls(
             estimates,
-            None if first.ids is None else pd.concat([part.ids for part in parts], ignore_index=True),
+            _joined_ids([part.ids for part in parts]),
             np.concatenate([part.hashes for part in parts]),
             None if first.value is None else np.concatenate([p.value for p in parts if p.value is not None]),
             np.concatenate([part.eligible for part in parts]),
@@ -108,6 +109,18 @@ def id_texts(ids: pd.Series) -> pa.Array:
         ids = ids.astype("Int64")
     texts = pa.chunked_array(pa.array(ids.astype("str"), from_pandas=True)).combine_chunks()
     return pc.utf8_trim_whitespace(texts.fill_null(""))
+
+
+def _joined_ids(parts: list[pd.Series | None]) -> pd.Series | None:
+    """The files of a folder may store ids as different types, of which only text holds them all."""
+    given = [ids for ids in parts if ids is not None]
+    if not given:
+        return None
+    if len(given) < len(parts):
+        raise InputError(f"Only some of the files have the column {given[0].name!r}. Export them alike.")
+    if len({ids.dtype.kind for ids in given}) > 1:
+        given = [ids.convert_dtypes().astype("str") for ids in given]
+    return pd.concat(given, ignore_index=True)
 
 
 def _answers(column: pd.Series) -> NDArray[np.float64]:
