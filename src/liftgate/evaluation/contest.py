@@ -13,7 +13,7 @@ from liftgate.evaluation.contestants import as_estimates, chosen_arm, is_model
 from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.effects import average_effects, effects_by
 from liftgate.evaluation.entry import Entry
-from liftgate.evaluation.features import with_safe_features
+from liftgate.evaluation.features import adjusted_for_scores, with_safe_features
 from liftgate.evaluation.policy import Market, untargeted
 from liftgate.evaluation.results import Comparison, Evaluation
 from liftgate.evaluation.robust import Contrast, Mask
@@ -55,9 +55,12 @@ def evaluate(
     data.require_complete()
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
     unseen, seen = _unseen_by_all(data, contestants)
-    data, dropped = with_safe_features(data)
+    data, notices = with_safe_features(data)
 
     whole = require_market(open_market(data, params, seed), data)
+    if adjusted := adjusted_for_scores(data, whole, estimates):
+        data, whole = adjusted, require_market(open_market(adjusted, params, seed), data)
+        notices.append("The scores bear on who was treated, so they are adjusted for as features are.")
     judged = whole if unseen.all() else open_market(data, params, seed, unseen)
     if judged is None:
         raise InputError(
@@ -69,7 +72,7 @@ def evaluate(
     names = list(entries)
     pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
     by = [by] if isinstance(by, str) else by
-    return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=seen + dropped)
+    return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=seen + notices)
 
 
 def require_market(market: Market | None, data: Experiment) -> Market:
@@ -108,6 +111,7 @@ def summarize(
     campaigns = data.frame[roles.campaign].iloc[whole.rows] if roles.campaign else None
     return Evaluation(
         outcome=roles.outcome,
+        binary=data.binary,
         lower_is_better=roles.lower_is_better,
         arms=data.arms,
         rows=len(whole),

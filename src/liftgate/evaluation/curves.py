@@ -32,7 +32,9 @@ class Curve:
         terms = [contrast] if reference is _NOTHING else [contrast, reference]
         columns = [np.ones(len(robust)), *map(robust.values, terms)]
         self._totals = np.array([np.bincount(cell, column) for column in columns[1:]])
-        self._products = _products_by_unit(columns, cell, robust.groups)
+        by_row = np.block([[np.diag(np.bincount(cell, a * b)) for a in columns] for b in columns])
+        by_unit = by_row if robust.groups is None else _products_by_cluster(columns, cell, robust.groups)
+        self._products = np.array([by_unit, by_row])
         arms = [*contrast.weights, *reference.weights]
         self._noise = np.array([[np.bincount(cell, robust.noise(a, b, arms)) for a in terms] for b in terms])
 
@@ -52,7 +54,8 @@ class Curve:
         influence = np.vstack([centre, weights]).ravel()
         floors = np.einsum("ac,abc,bc->c", weights, self._noise, weights)
         share = self._sizes[floors > 0].sum() / len(self._robust)
-        return self._robust.interval(estimate, influence @ self._products @ influence, floors.sum(), share)
+        by_unit, by_row = self._products @ influence @ influence
+        return self._robust.interval(estimate, by_unit, by_row, floors.sum(), share)
 
 
 def _cut(ranking: Ranking, places: Floats) -> tuple[Codes, Codes]:
@@ -63,10 +66,8 @@ def _cut(ranking: Ranking, places: Floats) -> tuple[Codes, Codes]:
     return cell_of_step[ranking.step], ranking.bounds[firsts]
 
 
-def _products_by_unit(columns: list[Floats], cell: Codes, groups: Codes | None) -> Floats:
-    """Σ over independent units of the outer product of their totals, by column and cell."""
-    if groups is None:
-        return np.block([[np.diag(np.bincount(cell, a * b)) for a in columns] for b in columns])
+def _products_by_cluster(columns: list[Floats], cell: Codes, groups: Codes) -> Floats:
+    """Σ over clusters of the outer product of their totals, by column and cell."""
     cells = int(cell.max()) + 1
     places = np.concatenate([cell + number * cells for number in range(len(columns))])
     totals = csr_array((np.concatenate(columns), (np.tile(groups, len(columns)), places)))

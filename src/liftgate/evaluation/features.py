@@ -1,6 +1,9 @@
-"""Keeps what was measured after the treatment out of the outcome models, where it would hide the effect."""
+"""What to adjust for: nothing that was measured after the treatment, and whatever decided it."""
 
 import copy
+from collections.abc import Mapping
+
+import numpy as np
 
 from liftgate.checks.balance import check_randomized_balance
 from liftgate.checks.imbalance import measure_imbalance
@@ -8,7 +11,12 @@ from liftgate.checks.leakage import check_leakage
 from liftgate.checks.survey import Survey
 from liftgate.data.experiment import Experiment
 from liftgate.errors import BlockedError, listing
+from liftgate.estimates import Estimates
+from liftgate.evaluation.policy import Market
+from liftgate.evaluation.robust import Contrast, Floats
+from liftgate.params.data import Feature
 
+LIKELY = 1e-3
 BEYOND_DOUBT = 1e-6  # far below the checks' own level: chance alone must never stop an evaluation
 
 
@@ -18,7 +26,8 @@ def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
     Unbalanced arms are refused: the data cannot say whether the feature came later or drove the assignment.
     """
     if not data.features:
-        return data, []
+        blind = not (data.randomized or data.roles.propensity or data.strata.any())
+        return data, ["There are no features to adjust for, so the arms may differ in unseen ways."] * blind
     survey, notices = Survey(data), []
     if (leakage := check_leakage(survey)).status == "fail":
         if not data.randomized:
@@ -30,7 +39,44 @@ def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
         data.features = tuple(feature for feature in data.features if feature.name not in leaks)
         survey.features = [feature for feature in survey.features if feature.source not in leaks]
     imbalances = measure_imbalance(survey) if data.randomized else []
-    if any(item.p < BEYOND_DOUBT for item in imbalances):
+    if (least := min((item.p for item in imbalances), default=1)) < LIKELY:
         balance = check_randomized_balance(survey, imbalances)
-        raise BlockedError(f"Blocked by {balance.name}: {balance}")
+        if least < BEYOND_DOUBT:
+            raise BlockedError(f"Blocked by {balance.name}: {balance}")
+        notices += [f"Warning: {balance}"] * (balance.status == "fail")
     return data, notices
+
+
+def adjusted_for_scores(
+    data: Experiment, market: Market, contestants: Mapping[str, Estimates]
+) -> Experiment | None:
+    """The experiment with those scores as features that foretell the arm; None if none does.
+
+    A campaign that was targeted by a score, and judged as if it were not, shows that score a false gain.
+    """
+    known = data.randomized or data.roles.propensity is not None
+    scores = {name: estimates.uplift.max(axis=1) for name, estimates in contestants.items()}
+    level = BEYOND_DOUBT if known else LIKELY
+    steering = [name for name, score in scores.items() if _foretells_arm(market, score[market.rows], level)]
+    if not steering:
+        return None
+    if known:
+        raise BlockedError(
+            f"Blocked by assignment.balance: the arms differ in {listing(steering)} far more than chance "
+            "allows, so the campaign was targeted, or the scores were made after the treatment.\n"
+            "Give the true chances of treatment (--propensity), or say that they are unknown (--observational)."
+        )
+    added = {f"liftgate score {name}": scores[name] for name in steering}
+    adjusted = copy.copy(data)
+    adjusted.frame = data.frame.assign(**added)
+    adjusted.features = (*data.features, *(Feature(name=name, type="number") for name in added))
+    return adjusted
+
+
+def _foretells_arm(market: Market, score: Floats, level: float) -> bool:
+    """Whether any arm is commoner than its propensity says on one side of the median score."""
+    robust, side = market.robust, np.sign(score - np.median(score))
+    side -= side.mean()
+    surprises = (side * ((robust.w == arm) - robust.propensity[arm]) for arm in robust.treatments)
+    measured = (robust.measure(Contrast({}, surprise)) for surprise in surprises)
+    return any(each.above(level / 2) or each.below(level / 2) for each in measured)

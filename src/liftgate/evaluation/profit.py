@@ -34,12 +34,16 @@ def profit_by_depth(entry: Entry) -> Profit:
         _totals(depth, market.audience, {name: column[place] for name, column in columns.items()})
         for place, depth in enumerate(DEPTHS)
     ]
+    sent = np.bincount(entry.policy, minlength=len(robust.arms)) * market.audience / len(market)
+    by_arm = np.diff(sent[1:].cumsum().round(), prepend=0)  # so that they add up to the rounded total
     return Profit(
         audience=market.audience,
         priced=is_priced(market.params),
+        targeting=market.params,
         arm=robust.arms[best],
         everyone=robust.measure(market.profit(best)).times(market.audience),
         chosen=_chosen(entry, best),
+        by_arm=dict(zip(robust.arms[1:], by_arm.tolist(), strict=True)),
         points=tuple(points),
     )
 

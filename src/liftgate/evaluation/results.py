@@ -6,6 +6,7 @@ outcome is better, they count its fall. Figures are per unit of the population u
 
 from liftgate.estimates import AverageEffects
 from liftgate.evaluation.intervals import Interval, Result
+from liftgate.params.targeting import TargetingParams
 
 
 class Effect(Result):
@@ -104,9 +105,11 @@ class ProfitPoint(Result):
 class Profit(Result):
     audience: int  # the customers in one campaign, to whom the totals are scaled
     priced: bool  # False when params give no value or cost: profit is then counted in outcomes
+    targeting: TargetingParams  # the money and budget behind the totals
     arm: str  # the best single arm
     everyone: Interval  # the net profit of giving it to all
     chosen: ProfitPoint  # where the policy stops, under the params' budget
+    by_arm: dict[str, int]  # how many of its customers get each treatment
     points: tuple[ProfitPoint, ...]
 
 
@@ -133,6 +136,7 @@ class Deployed(Result):
 
 class Evaluation(Result):
     outcome: str
+    binary: bool
     lower_is_better: bool
     arms: tuple[str, ...]  # the control first
     rows: int  # behind the effects
@@ -148,6 +152,7 @@ class Evaluation(Result):
     # The rest is filled in by a run, for its challenger.
     profit: Profit | None = None
     segments: tuple[Segment, ...] = ()
+    segment_thresholds: tuple[float, float] | None = None  # of the uplift, and of the baseline
     deployed: tuple[Deployed, ...] = ()
 
     @property

@@ -123,17 +123,21 @@ class RobustScores:
         influence -= influence.mean()
         sums = influence if self.groups is None else np.bincount(self.groups, influence)
         floor = self.noise(contrast, contrast)
-        return self.interval(estimate, sums @ sums, floor.sum(), np.count_nonzero(floor) / len(self))
+        share = np.count_nonzero(floor) / len(self)
+        return self.interval(estimate, sums @ sums, influence @ influence, floor.sum(), share)
 
-    def interval(self, estimate: float, squares: float, floor: float, share: float) -> Interval:
-        """From the sum of squared influences, its floor, and the share of rows that the figure rests on.
+    def interval(
+        self, estimate: float, by_unit: float, by_row: float, floor: float, share: float
+    ) -> Interval:
+        """From squared influences summed by unit and by row, the rows' floor, and the share of rows in play.
 
         A small arm that happens to hold few events both flatters the estimate and shrinks its error. So the
         variance is raised toward what it would be if outcomes varied alike in all arms, by as much as chance
         could have lowered it. With many events that is nothing.
         """
         slack = FLOOR_REACH / np.sqrt(max(self._events * share, 1.0))
-        squares = max(squares, min(floor, squares + slack * floor), 0.0) * self.units / max(self.units - 1, 1)
+        shortfall = min(max(floor - by_row, 0.0), slack * floor)
+        squares = max(by_unit + shortfall, 0.0) * self.units / max(self.units - 1, 1)
         return Interval.of(estimate, np.sqrt(squares) / len(self), self._degrees_of_freedom)
 
     def noise(self, first: Contrast, second: Contrast, arms: Iterable[int] = ()) -> Floats:

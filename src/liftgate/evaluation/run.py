@@ -83,6 +83,7 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
     extras |= {
         "profit": profit_by_depth(challenger),
         "segments": measure_segments(challenger, model.calibration),
+        "segment_thresholds": tuple(model.calibration.thresholds(params.targeting)),
     }
     holdout = Holdout(market.rows, market.robust.propensity, market.robust.means, challenger.estimates)
     return RunEvaluation(evaluation.model_copy(update=extras), holdout)

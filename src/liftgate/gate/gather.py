@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from liftgate.data.arms import find_arm
 from liftgate.data.experiment import Experiment
@@ -17,6 +16,7 @@ from liftgate.evaluation.robust import Mask
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.evaluation.unseen import row_hashes_for, trained_on
 from liftgate.gate.evidence import Duel, Evidence, Recent, Standing, Unusable
+from liftgate.gate.recent import latest_rows
 from liftgate.params.project import Params
 
 MIN_UNITS = 10  # independent ones: with fewer clusters, standard errors cannot be trusted
@@ -60,7 +60,7 @@ def gather_evidence(
         rows[run.holdout.rows] = True
         ours = _Contender(rows, run.holdout.estimates)
     entry = ours.on(holdout, held_out & ~challenger.seen(data)) if ours else None
-    period, latest = _latest(data, params.gate.recent_days)
+    period, latest = latest_rows(data, params.gate.recent_days)
     theirs = None if champion is None else _admit(champion, data, held_out, latest)
     return Evidence(
         outcome=data.roles.outcome,
@@ -139,15 +139,6 @@ def _duel(holdout: Market | None, ours: _Contender | None, theirs: _Champion) ->
         challenger_curve=challenger.curve(),
         champion_curve=champion.curve(),
     )
-
-
-def _latest(data: Experiment, days: int) -> tuple[str, Mask]:
-    """The newest rows, and what to call them. With no dates, the newest campaign is the table's last."""
-    if data.roles.date and (dates := data.frame[data.roles.date]).notna().any():
-        return f"the last {days} days", (dates.max() - dates).dt.days.lt(days).to_numpy()
-    if data.roles.campaign and (codes := pd.factorize(data.frame[data.roles.campaign])[0]).max() > 0:
-        return "the last campaign", codes == codes.max()
-    return "the data", np.ones(len(data), dtype=bool)
 
 
 def _recent(
