@@ -1,0 +1,89 @@
+"""Numbers and labels as the report prints them."""
+
+import math
+import unicodedata
+from dataclasses import dataclass
+from typing import Self
+
+from liftgate.evaluation.intervals import Interval
+from liftgate.evaluation.results import Evaluation
+
+_MOST_DECIMALS = 12
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of quantity keeps one precision throughout, so that columns line up."""
+
+    decimals: int
+    factor: float = 1.0
+    unit: str = ""
+
+    @classmethod
+    def fitting(cls, *values: Interval | float, factor: float = 1.0, unit: str = "") -> Self:
+        """Three significant digits for the largest of `values`."""
+        sizes = (max(abs(v.low), abs(v.high)) if isinstance(v, Interval) else abs(v) for v in values)
+        size = max(sizes, default=0) * factor
+        decimals = 2 - math.floor(math.log10(size)) if size > 10**-_MOST_DECIMALS else 0
+        return cls(max(decimals, 0), factor, unit)
+
+    def plain(self, value: float) -> str:
+        return f"{value * self.factor:z,.{self.decimals}f}".replace("-", "−")
+
+    def signed(self, value: float) -> str:
+        return ("+" if round(value * self.factor, self.decimals) > 0 else "") + self.plain(value)
+
+
+def uplift_format(evaluation: Evaluation) -> Format:
+    """For differences in the outcome: percentage points if it is yes or no, else its own units."""
+    effects = [effect.ate_interval for effect in evaluation.effects.values()]
+    if evaluation.binary:
+        return Format.fitting(*effects, factor=100, unit="percentage points")
+    return Format.fitting(*effects, unit="per customer")
+
+
+def level_format(evaluation: Evaluation) -> Format:
+    """For the outcome itself."""
+    if evaluation.binary:
+        return Format.fitting(evaluation.baseline, factor=100, unit="%")
+    return Format.fitting(evaluation.baseline)
+
+
+def improvement(evaluation: Evaluation, width: int | None = None) -> str:
+    """What uplift counts, as a heading."""
+    outcome = shortened(evaluation.outcome, width) if width else evaluation.outcome
+    return f"{'Fall in' if evaluation.lower_is_better else 'Extra'} {quoted(outcome)}"
+
+
+def quoted(label: str) -> str:
+    return f"“{label}”"
+
+
+def share(value: float) -> str:
+    """A whole percentage, which says 0% or 100% only when that is so."""
+    if 0 < value < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
+
+
+def cell(value: str | float | None) -> str:
+    """A value of unknown kind, from a check's table."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return (Format(0) if isinstance(value, int) else Format.fitting(value)).plain(value)
+
+
+def shortened(label: str, width: int) -> str:
+    """One line that fits in `width`. Both ends stay, since either may tell labels apart."""
+    letters = " ".join(label.split())
+    kept = min(len(letters), width)
+    text = letters
+    while width_of(text) > width:
+        kept -= 1
+        text = f"{letters[: kept - kept // 3]}…{letters[len(letters) - kept // 3 :]}"
+    return text
+
+
+def width_of(text: str) -> int:
+    """In Latin letters, of which a Chinese character takes two."""
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)

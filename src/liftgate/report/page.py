@@ -1,0 +1,71 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from liftgate.evaluation.run import CHALLENGER
+from liftgate.gate.evidence import Duel
+from liftgate.model import UpliftModel
+from liftgate.report import charts, formats, layout
+from liftgate.report.canvas import inline_svg
+from liftgate.report.summary import Summary
+
+# A command stands in backticks, or runs from a colon to the end of its line.
+_COMMAND = re.compile(r"`(liftgate [^`\n]+)`|(?<=: )(liftgate [^\n]+)")
+
+
+def render(summary: Summary, history: Sequence[Mapping[str, Any]], model: UpliftModel | None) -> str:
+    evaluation, evidence = summary.evaluation, summary.evidence
+    page = _environment().get_template("page.html")
+    return page.render(
+        summary=summary,
+        evaluation=evaluation,
+        challenger=evaluation.models.get(CHALLENGER) if evaluation else None,
+        duel=evidence.champion if evidence and isinstance(evidence.champion, Duel) else None,
+        model=model,
+        history=history,
+        uplift=formats.uplift_format(evaluation) if evaluation else None,
+        level=formats.level_format(evaluation) if evaluation else None,
+    )
+
+
+def _with_commands(text: str) -> Markup:
+    """Escaped, with liftgate's commands set as code."""
+    marked, done = Markup(), 0
+    for found in _COMMAND.finditer(text):
+        marked += Markup("{}<code>{}</code>").format(text[done : found.start()], found[1] or found[2])
+        done = found.end()
+    return marked + text[done:]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("liftgate.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "whole": "{:,}".format,
+        "as_typed": "{:,.15g}".format,
+        "cell": formats.cell,
+        "quoted": formats.quoted,
+        "share": formats.share,
+        "with_commands": _with_commands,
+    }
+    environment.globals |= {
+        "chart": inline_svg,
+        "charts": charts,
+        "layout": layout,
+        "fitting": formats.Format.fitting,
+        "improvement": formats.improvement,
+        "span_of": layout.Span.of,
+    }
+    return environment
