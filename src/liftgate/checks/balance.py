@@ -6,7 +6,7 @@ import numpy as np
 
 from liftgate.checks.assignment import FAIL_LEVEL, Floats, sums_by
 from liftgate.checks.imbalance import Imbalance, standardised_differences
-from liftgate.checks.results import p_text, passed, untestable
+from liftgate.checks.results import Row, p_text, passed, untestable
 from liftgate.checks.survey import Survey
 from liftgate.data.experiment import Experiment
 from liftgate.errors import listing
@@ -40,7 +40,7 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
         message=(
             f"The arms are out of balance in {len(failed):,} of {len(imbalances):,} features: "
             f"{listing(item.feature.source for item in failed)} ({p_text(failed[0].p)}; the limit is "
-            f"{FAIL_LEVEL}). {largest['feature']!r} differs by {largest['after']:+.2f} standard deviations.\n"
+            f"{FAIL_LEVEL}). The largest difference is {_difference(largest)}.\n"
             "Under randomisation only chance separates the arms, so such a feature was measured after the "
             "treatment, or helped to decide it."
         ),
@@ -48,7 +48,7 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
             "Exclude features that were measured after the treatment (--exclude). If arms were not assigned "
             "by chance, say so with --observational (data.design: observational). If they were drawn by "
             "cluster, within strata or with varying probabilities, set data.cluster, data.strata or "
-            "data.propensity."
+            f"data.propensity. If the draw was sound and this is the one unlucky run in 1,000, waive {NAME}."
         ),
         table=tuple(table),
     )
@@ -65,22 +65,28 @@ def check_weighted_balance(survey: Survey, weights: Floats) -> Finding:
     by_chance = error * NormalDist().inv_cdf(1 - 0.025 / len(table) / (len(sizes) - 1))
     limit = np.clip(by_chance, _USUAL_LIMIT, _WIDEST_LIMIT)
     left = [row for row in table if abs(float(row["after"] or 0)) > limit]
-    largest = f"{table[0]['after']:+.2f} standard deviations, in {table[0]['feature']!r}"
+    largest = _difference(table[0])
     if not left:
-        message = (
-            f"After weighting, the largest difference between arms is {largest}; the limit is {limit:.2f}."
-        )
+        message = f"After weighting, the largest difference is {largest}; the limit is {limit:.2f}."
         return passed(NAME, message, table)
     return Finding(
         name=NAME,
         status="warn",
         message=(
-            f"After weighting, the arms still differ in {listing(row['feature'] for row in left)}. The largest "
-            f"difference is {largest}; the limit is {limit:.2f}.\n"
+            f"After weighting, the arms still differ in {listing(row['feature'] for row in left)}. "
+            f"The largest difference is {largest}; the limit is {limit:.2f}.\n"
             "The effects then lean on the outcome models to make up the rest."
         ),
         remedy="Keep to the units that could have got any arm, and read the effects with care.",
         table=tuple(table),
+    )
+
+
+def _difference(row: Row) -> str:
+    level = f" ({str(row['level']).strip('()')})" if row["level"] else ""
+    return (
+        f"{row['after']:+.2f} standard deviations, in {row['feature']!r}{level}, "
+        f"for arm {row['arm']!r} against the control"
     )
 
 

@@ -26,7 +26,7 @@ _QUANTILES = np.arange(1, 10) / 10
 
 
 class Histogram(BaseModel):
-    """A feature's rows by decile or by level, the missing ones last. Dates move on, so only their gaps count."""
+    """A feature's rows by decile or level, the missing last. Dates move on, so only their gaps count."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -112,7 +112,7 @@ def _histogram(column: Column, values: pd.Series) -> Histogram:
 
 
 def _decile_edges(values: Floats) -> tuple[float, ...]:
-    """Edges that lie between values, so that none is a row's own and rounding cannot move a row across one."""
+    """Edges between values, so that none is a row's own and rounding cannot move a row across one."""
     values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return ()

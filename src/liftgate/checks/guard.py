@@ -9,6 +9,8 @@ from liftgate.data.experiment import Experiment
 from liftgate.errors import BlockedError
 from liftgate.params.checks import ChecksParams
 
+_IN_PYTHON = "From Python, give Experiment exclude=[...] or design=..., or give fit waive={check: reason}."
+
 
 def refuse_unsafe(
     data: Experiment, params: ChecksParams | None = None, encoder: Encoder | None = None
@@ -23,4 +25,4 @@ def refuse_unsafe(
         if unbalanced(imbalances):
             findings.append(check_randomized_balance(survey, imbalances))
     if failed := [finding for finding in findings if finding.status == "fail"]:
-        raise BlockedError("\n\n".join(f"Blocked by {finding.name}: {finding}" for finding in failed))
+        raise BlockedError("\n\n".join([*(f"Blocked by {f.name}: {f}" for f in failed), _IN_PYTHON]))

@@ -47,7 +47,9 @@ def check_interference(survey: Survey, edges: pd.DataFrame | None) -> Finding:
     tests = _cluster_tests(survey.assignment, y) if data.roles.cluster else []
     tests += _graph_tests(survey.assignment, y, edges) if edges is not None else []
     if not tests:
-        return untestable(NAME, "Within an arm, too few units differ in the treated share around them.")
+        whole = "Whole clusters got one arm, so spillover within them is part of the effect. "
+        reason = "Within an arm, too few units differ in the treated share around them."
+        return untestable(NAME, reason if survey.assignment.draw_of_row is None else whole + reason)
     return _judge(data, tests)
 
 

@@ -36,8 +36,8 @@ def check_leakage(survey: Survey) -> Finding:
         signs += sorted(found, key=lambda sign: sign.status != "fail")[:1]
     if not signs:
         message = (
-            f"No feature gives the outcome away. The strongest explains {max(shares):.0%} of its rank variance; "
-            f"the limit is {FAIL_SHARE:.0%}."
+            f"No feature gives the outcome away. The strongest explains {max(shares):.0%} of its rank "
+            f"variance; the limit is {FAIL_SHARE:.0%}."
         )
         return passed(NAME, message)
     share_of = {feature.name: share for feature, share in zip(survey.features, shares, strict=True)}
@@ -58,10 +58,13 @@ def check_leakage(survey: Survey) -> Finding:
             f"The outcome {survey.data.roles.outcome!r} {'is' if failures else 'may be'} given away by "
             f"{listing(sign.feature.source for sign in shown)}.\n"
             f"{first_few([sign.sentence for sign in shown])}\n"
-            "A feature measured with the outcome hides the effect, and is unknown when you choose whom to treat."
+            "A feature measured with the outcome hides the effect, and is unknown when you choose whom "
+            "to treat."
         ),
-        remedy="Exclude it (--exclude, data.exclude). If it really was known before the treatment, "
-        + (f"waive {NAME} in checks.waive." if failures else "there is nothing to do."),
+        remedy=(
+            "Exclude such features (--exclude, data.exclude). If one really was known before the treatment, "
+            + (f"waive {NAME} in checks.waive." if failures else "there is nothing to do.")
+        ),
         table=tuple(table),
     )
 
@@ -118,9 +121,9 @@ def _pure_ranges(survey: Survey, feature: Tally) -> list[_Sign]:
         uncommon = overall[outcome] > overall.min()
         if (abrupt or uncommon) and np.ptp(survey.data.y[survey.outcome.codes == outcome]) == 0:
             sentence = (
-                f"All {rows:,.0f} rows where {feature.name!r} is {feature.bins.describe(first, last)} have the "
-                f"same outcome, where {rows * overall[outcome]:,.0f} exceptions were expected; the limit is "
-                f"{MIN_EXCEPTIONS}."
+                f"All {rows:,.0f} rows where {feature.name!r} is {survey.describe(feature, first, last)} "
+                f"have the same outcome, where {rows * overall[outcome]:,.0f} exceptions were expected; "
+                f"the limit is {MIN_EXCEPTIONS}."
             )
             signs.append(_Sign("fail" if abrupt and uncommon else "warn", feature, sentence))
             if abrupt and uncommon:

@@ -8,6 +8,7 @@ from liftgate.checks.balance import effective_sizes
 from liftgate.checks.results import Row, passed
 from liftgate.checks.segments import MAX_UNSUPPORTED
 from liftgate.data.experiment import Experiment
+from liftgate.errors import listing
 from liftgate.findings import Finding
 
 NAME = "positivity.overlap"
@@ -25,14 +26,16 @@ def check_propensities(
     kept = np.bincount(data.w[supported], minlength=len(data.arms))
     shares = effective_sizes(data, weights) / np.maximum(kept, 1)
     thinnest = int(shares.argmin())
-    worth = f"After weighting, arm {data.arms[thinnest]!r} is worth {shares[thinnest]:.0%} of its {kept[thinnest]:,} rows"
-    cause = "no chance of one of the arms" if data.randomized else "almost no chance of one of the arms"
+    worth = (
+        f"After weighting, arm {data.arms[thinnest]!r} is worth {shares[thinnest]:.0%} of its "
+        f"{kept[thinnest]:,} rows"
+    )
     lacking = (
-        f"{unsupported:,} of {len(data):,} rows ({unsupported / len(data):.1%}) lack overlap: they had {cause}. "
-        f"The limit is {MAX_UNSUPPORTED:.0%}."
+        f"{unsupported:,} of {len(data):,} rows ({unsupported / len(data):.1%}) lack overlap: they had "
+        f"{_cause(data, probabilities[~supported])}. The limit is {MAX_UNSUPPORTED:.0%}."
     )
     remedy = (
-        "Keep only the rows, and campaigns, in which every arm was possible."
+        "Keep only the rows, strata and campaigns in which every arm was possible."
         if data.randomized
         else "Exclude features that were measured after the treatment, keep to the units that could have got "
         "any arm, or run a randomised experiment."
@@ -47,6 +50,17 @@ def check_propensities(
         message = f"{lacking}\nThey are left out, so the effects are those among the other rows."
         return Finding(name=NAME, status="warn", message=message, remedy=remedy, table=table)
     return passed(NAME, f"Every row had a chance of every arm. {worth}.", table)
+
+
+def _cause(data: Experiment, probabilities: Floats) -> str:
+    """What the unsupported rows, whose `probabilities` these are, had too little chance of."""
+    if data.randomized:
+        impossible = [data.arms[arm] for arm in np.flatnonzero((probabilities == 0).any(axis=0))]
+        return f"no chance of arm {listing(impossible)}" if impossible else "a feature that ruled an arm out"
+    shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
+    rarest = np.unique((probabilities / np.maximum(shares, 1e-12)).argmin(axis=1))
+    arms = listing(data.arms[arm] for arm in rarest)
+    return f"almost no chance of arm {arms} (under a twentieth of its share)"
 
 
 def _histogram(data: Experiment, probabilities: Floats) -> list[Row]:

@@ -67,8 +67,9 @@ def _test_arm(assignment: Assignment, arm: int, labels: list[str]) -> list[tuple
 
     def among(chosen: Floats, where: str, tries: int = 1) -> tuple[float, str]:
         sentence = (
-            f"Arm {assignment.data.arms[arm]!r} has {(assignment.w == arm) @ chosen:,.0f} of {chosen.sum():,.0f} "
-            f"{things}{where}, where the plan gives {test.chance @ chosen:,.0f}: a sample ratio mismatch"
+            f"Arm {assignment.data.arms[arm]!r} has {(assignment.w == arm) @ chosen:,.0f} of "
+            f"{chosen.sum():,.0f} {things}{where}, where the plan gives {test.chance @ chosen:,.0f}: "
+            "a sample ratio mismatch"
         )
         return two_sided(test.z(chosen)) * tries, sentence
 
@@ -91,8 +92,8 @@ def _failure(sentence: str, table: list[Row]) -> Finding:
     return Finding(
         name=NAME,
         status="fail",
-        message=f"{sentence}\nRows that go missing from one arm are seldom typical, so they bias every effect.",
-        remedy="Look for a filter, join or logging fault that touches one arm, or correct the declared split.",
+        message=f"{sentence}\nRows lost from one arm are seldom typical, so they bias every effect.",
+        remedy="Look for a filter, join or logging fault that touches one arm, or correct the planned split.",
         table=tuple(table),
     )
 

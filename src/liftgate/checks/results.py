@@ -2,7 +2,10 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from liftgate.errors import listing
 from liftgate.findings import Finding
@@ -16,6 +19,7 @@ class Findings:
     """Every check's result. Iterate over it, or look one up by name."""
 
     findings: tuple[Finding, ...]
+    quarantined: NDArray[np.bool_] = field(compare=False)  # by row: `data.take(~quarantined)` is the rest
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

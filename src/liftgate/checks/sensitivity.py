@@ -1,6 +1,7 @@
 """assignment.sensitivity: how strong a hidden confounder would have to be to erase an effect."""
 
 from math import sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from liftgate.data.experiment import Experiment
 from liftgate.data.holdout import mix
 from liftgate.errors import BlockedError
 from liftgate.findings import Finding
-from liftgate.learners.nuisance import Nuisance, cross_fit_nuisance
+
+if TYPE_CHECKING:
+    from liftgate.learners.nuisance import Nuisance
 
 NAME = "assignment.sensitivity"
 _MOST_ROWS = 100_000  # enough for the figure's first two digits
@@ -21,6 +24,8 @@ def check_sensitivity(data: Experiment) -> Finding:
         return untestable(
             NAME, "Randomisation rules out hidden confounders, provided that it was carried out."
         )
+    from liftgate.learners.nuisance import cross_fit_nuisance  # loads XGBoost, which no trial needs
+
     data = _sample(data)
     try:
         nuisance = cross_fit_nuisance(data)
@@ -29,8 +34,8 @@ def check_sensitivity(data: Experiment) -> Finding:
     values = {data.arms[arm]: _robustness(data, nuisance, arm) for arm in range(1, len(data.arms))}
     table: list[Row] = [{"arm": arm, "robustness_value": round(value, 4)} for arm, value in values.items()]
     sentences = [
-        f"A hidden confounder that explained {value:.1%} of what the features leave unexplained, in both the arm "
-        f"and the outcome, would erase the effect of arm {arm!r}."
+        f"A hidden confounder that explained {value:.1%} of what the features leave unexplained, in both "
+        f"the arm and the outcome, would erase the effect of arm {arm!r}."
         for arm, value in values.items()
     ]
     return Finding(
@@ -50,7 +55,7 @@ def robustness_value(arm_residual: Floats, outcome_residual: Floats) -> float:
     return (sqrt(f2 * f2 + 4 * f2) - f2) / 2
 
 
-def _robustness(data: Experiment, nuisance: Nuisance, arm: int) -> float:
+def _robustness(data: Experiment, nuisance: "Nuisance", arm: int) -> float:
     rows = ((data.w == arm) | (data.w == 0)) & nuisance.supported
     e, m = nuisance.propensity[rows], nuisance.means[rows]
     g = e[:, arm] / (e[:, arm] + e[:, 0])

@@ -1,6 +1,6 @@
 """assignment.simpson: a difference between arms that changes sign within a feature's groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ _SHOWN = 12
 @dataclass(frozen=True)
 class _Groups:
     name: str
-    labels: list[str]
+    label: Callable[[int], str]
     rows: Floats  # groups × arms
     sums: Floats  # of the outcome
 
@@ -57,11 +57,12 @@ def check_simpson(survey: Survey, imbalances: list[Imbalance]) -> Finding:
         name=NAME,
         status="warn",
         message=(
-            f"{first_few(sentences)}\nThis is Simpson's paradox: the arms hold different mixes of those groups."
+            f"{first_few(sentences)}\n"
+            "This is Simpson's paradox: the arms hold different mixes of those groups."
         ),
         remedy=(
-            "If it was fixed before the treatment, it is a confounder: keep it, and the effects are adjusted for "
-            "it. If the treatment changes it, it is a mediator: exclude it."
+            "If it was fixed before the treatment, it is a confounder: keep it, and the effects are "
+            "adjusted for it. If the treatment changes it, it is a mediator: exclude it."
         ),
         table=tuple(row for found in reversals[:3] for row in _table(found, arms)),
     )
@@ -74,15 +75,15 @@ def _by_feature(survey: Survey, feature: Tally) -> _Groups:
         ranges = np.append((mid_ranks(feature.rows)[:-1] * _RANGES).astype(int), -1)[filled]
         starts = filled[np.append(True, np.diff(ranges) != 0)]
     ends = np.append(starts[1:], bins.size) - 1 if bins.ordered else starts
-    last_value = bins.size - 2
-    labels = [
-        bins.describe(start, min(end, max(start, last_value)))
-        for start, end in zip(starts, ends, strict=True)
-    ]
+
+    def label(place: int) -> str:
+        first = int(starts[place])
+        return survey.describe(feature, first, max(first, min(int(ends[place]), bins.size - 2)))
+
     rows, sums = (
         np.add.reduceat(table, starts) for table in (feature.by_arm, survey.by_arm(bins, survey.data.y))
     )
-    return _Groups(feature.name, labels, rows, sums)
+    return _Groups(feature.name, label, rows, sums)
 
 
 def _strata(survey: Survey) -> Iterator[_Groups]:
@@ -95,7 +96,7 @@ def _strata(survey: Survey) -> Iterator[_Groups]:
         columns = [name for name in (data.roles.campaign, *data.roles.strata) if name]
         examples = data.frame[columns].iloc[np.unique(data.strata, return_index=True)[1]]
         labels = [", ".join(map(label_text, values)) for values in examples.itertuples(index=False)]
-        yield _Groups(", ".join(columns), labels, rows, cross_count(*shape, data.y))
+        yield _Groups(", ".join(columns), labels.__getitem__, rows, cross_count(*shape, data.y))
 
 
 def _reversals(groups: _Groups, spread: float) -> Iterator[_Reversal]:
@@ -119,7 +120,7 @@ def _table(found: _Reversal, arms: tuple[str, ...]) -> Iterator[Row]:
     groups, pair = found.groups, [0, found.arm]
     smaller = groups.rows[:, pair].min(axis=1)
     shown = [place for place in np.sort(np.argsort(-smaller)[:_SHOWN]) if smaller[place] >= _MIN_CELL]
-    lines = [(groups.labels[place], groups.rows[place], groups.sums[place]) for place in shown]
+    lines = [(groups.label(int(place)), groups.rows[place], groups.sums[place]) for place in shown]
     for label, rows, sums in [*lines, ("(all)", groups.rows.sum(axis=0), groups.sums.sum(axis=0))]:
         control, treated = (sums[pair] / rows[pair]).tolist()
         yield {

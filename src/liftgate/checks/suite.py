@@ -1,5 +1,6 @@
 """Every check: all at once from Python, or a stage at a time in the flow."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from liftgate.checks.overlap import check_propensities
 from liftgate.checks.quarantine import rows_to_quarantine
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.results import Findings, untestable, with_waivers
-from liftgate.checks.segments import check_segments
+from liftgate.checks.segments import Gaps, check_segments, find_gaps
+from liftgate.checks.sensitivity import check_sensitivity
 from liftgate.checks.simpson import check_simpson
 from liftgate.checks.survey import Survey
 from liftgate.checks.sutva import check_units, check_versions
@@ -52,15 +54,14 @@ def check(
     if not isinstance(edges, pd.DataFrame) and (edges is not None or params.edges):
         raise InputError("Pass the edge list as a DataFrame: check(data, edges=frame).")
     findings = check_data(data, params)
-    if failed := [finding.name for finding in findings if finding.status == "fail"]:
-        skipped = (untestable(name, f"Not run, because {listing(failed)} failed.") for name in _LATER)
-        return Findings((*findings, *skipped))
     quarantined = rows_to_quarantine(data, params)
-    survey = Survey(data.take(~quarantined) if quarantined.any() else data)
-    findings += _assumptions(survey, params, edges, int(quarantined.sum()))
-    findings += _overlap(survey, *_propensities(survey.data, seed), params)
-    findings.append(check_drift(profile, survey.data.frame))
-    return Findings(tuple(sorted(findings, key=lambda finding: CHECK_NAMES.index(finding.name))))
+    if failed := [finding.name for finding in findings if finding.status == "fail"]:
+        findings += [untestable(name, f"Not run, because {listing(failed)} failed.") for name in _LATER]
+    else:
+        kept = data.take(~quarantined) if quarantined.any() else data
+        findings += check_design(kept, params, edges, int(quarantined.sum()), seed)
+        findings.append(check_drift(profile, kept.frame))
+    return Findings(tuple(sorted(findings, key=lambda found: CHECK_NAMES.index(found.name))), quarantined)
 
 
 def check_data(data: Experiment, params: ChecksParams) -> list[Finding]:
@@ -74,49 +75,69 @@ def check_assumptions(
     data: Experiment, params: ChecksParams, edges: pd.DataFrame | None = None, quarantined: int = 0
 ) -> list[Finding]:
     """The checks that need no propensity model. `quarantined` counts the rows already set aside."""
-    return _assumptions(Survey(data), params, edges, quarantined)
+    return _Suite(data, params).assumptions(edges, quarantined)
 
 
 def check_overlap(
     data: Experiment, probabilities: Floats, supported: NDArray[np.bool_], params: ChecksParams
 ) -> list[Finding]:
     """The checks that use the propensities: rows × arms, out of fold and unclipped."""
-    return _overlap(Survey(data), probabilities, supported, params)
+    return _Suite(data, params).overlap(probabilities, supported)
 
 
-def _assumptions(
-    survey: Survey, params: ChecksParams, edges: pd.DataFrame | None, quarantined: int
+def check_design(
+    data: Experiment,
+    params: ChecksParams,
+    edges: pd.DataFrame | None = None,
+    quarantined: int = 0,
+    seed: int = 0,
 ) -> list[Finding]:
-    data, imbalances = survey.data, measure_imbalance(survey)
-    findings = [
-        check_units(data, params, quarantined),
-        check_versions(data),
-        check_leakage(survey),
-        check_interference(survey, edges),
-        check_ratio(data),
-    ]
-    if data.randomized:
-        findings += [check_randomized_balance(survey, imbalances), check_segments(survey)]
-    return with_waivers([*findings, check_simpson(survey, imbalances)], params)
+    """Both of those stages, on one survey of the features."""
+    suite = _Suite(data, params)
+    return suite.assumptions(edges, quarantined) + suite.overlap(*suite.propensities(seed))
 
 
-def _overlap(
-    survey: Survey, probabilities: Floats, supported: NDArray[np.bool_], params: ChecksParams
-) -> list[Finding]:
-    from liftgate.checks.sensitivity import check_sensitivity  # loads XGBoost
+class _Suite:
+    """The two stages, and what they share."""
 
-    data = survey.data
-    weights = inverse(probabilities[np.arange(len(data)), data.w]) * supported
-    findings = [check_propensities(data, probabilities, supported, weights)]
-    if not data.randomized:
-        # Segments wait until now, so that one feature's gap never hides a wider lack of overlap.
-        findings += [check_segments(survey), check_weighted_balance(survey, weights)]
-    return with_waivers([*findings, check_sensitivity(data)], params)
+    def __init__(self, data: Experiment, params: ChecksParams) -> None:
+        self.data, self.params, self.survey = data, params, Survey(data)
 
+    @cached_property
+    def gaps(self) -> Gaps:
+        return find_gaps(self.survey)
 
-def _propensities(data: Experiment, seed: int) -> tuple[Floats, NDArray[np.bool_]]:
-    from liftgate.learners.propensity import fit_propensity
-    from liftgate.learners.training import TrainingSet
+    def assumptions(self, edges: pd.DataFrame | None, quarantined: int) -> list[Finding]:
+        data, survey, imbalances = self.data, self.survey, measure_imbalance(self.survey)
+        findings = [
+            check_units(data, self.params, quarantined),
+            check_versions(data),
+            check_leakage(survey),
+            check_interference(survey, edges),
+            check_ratio(data),
+        ]
+        if data.randomized:
+            findings += [check_randomized_balance(survey, imbalances), check_segments(survey, self.gaps)]
+        return with_waivers([*findings, check_simpson(survey, imbalances)], self.params)
 
-    propensity = fit_propensity(TrainingSet(data, seed), ModelParams().propensity)
-    return propensity.probabilities, propensity.supported
+    def overlap(self, probabilities: Floats, supported: NDArray[np.bool_]) -> list[Finding]:
+        data, survey = self.data, self.survey
+        weights = inverse(probabilities[np.arange(len(data)), data.w]) * supported
+        findings = [check_propensities(data, probabilities, supported, weights)]
+        if not data.randomized:
+            # Segments wait until now, so that one feature's gap never hides a wider lack of overlap.
+            findings += [check_segments(survey, self.gaps), check_weighted_balance(survey, weights)]
+        return with_waivers([*findings, check_sensitivity(data)], self.params)
+
+    def propensities(self, seed: int) -> tuple[Floats, NDArray[np.bool_]]:
+        """A trial's are known, so checking one fits no model."""
+        data = self.data
+        if data.randomized:
+            known = [self.survey.assignment.row_chance(arm) for arm in range(len(data.arms))]
+            return np.column_stack(known), np.all(known, axis=0) & ~self.gaps.inside
+
+        from liftgate.learners.propensity import fit_propensity  # loads XGBoost
+        from liftgate.learners.training import TrainingSet
+
+        propensity = fit_propensity(TrainingSet(data, seed), ModelParams().propensity)
+        return propensity.probabilities, propensity.supported

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftgate.checks.assignment import Assignment, Floats, cross_count
 from liftgate.checks.bins import Bins, bin_category, bin_numbers, edge_sample, mid_ranks
-from liftgate.data.encoding import Column, Encoder
+from liftgate.data.encoding import POOLED, Column, Encoder
 from liftgate.data.experiment import Experiment
 
 
@@ -15,11 +16,19 @@ from liftgate.data.experiment import Experiment
 class Tally:
     """A feature as the models will see it, binned and counted."""
 
-    name: str
-    source: str  # the column to exclude
+    column: Column
     bins: Bins
     by_arm: Floats  # rows, as bins × arms
     by_outcome: Floats  # rows, as bins × the outcome's bins
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def source(self) -> str:
+        """The column to exclude."""
+        return self.column.source
 
     @cached_property
     def rows(self) -> Floats:
@@ -31,8 +40,14 @@ class Survey:
 
     def __init__(self, data: Experiment, encoder: Encoder | None = None) -> None:
         data.require_complete()
-        self.data, self._encoder = data, encoder
+        self.data = data
         self._sample = edge_sample(len(data))
+        if encoder is not None:
+            self.encoder = encoder
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.fit(self.data)
 
     @cached_property
     def assignment(self) -> Assignment:
@@ -55,28 +70,51 @@ class Survey:
 
     @cached_property
     def features(self) -> list[Tally]:
-        encoder = self._encoder or Encoder.fit(self.data)
         arms, outcomes = len(self.data.arms), self.outcome.size
         cells = (self.data.w * outcomes + self.outcome.codes).astype(np.uint32)
         tallies = []
-        for column in encoder.columns:
-            bins = self._bin(column, encoder.anchor)
+        for column in self.encoder.columns:
+            values, levels = self.values(column), column.levels
+            bins = bin_category(values, levels) if levels else bin_numbers(values, self._sample)
             joint = bins.codes * np.uint32(arms * outcomes)
             joint += cells
             counts = np.bincount(joint, minlength=bins.size * arms * outcomes).reshape(-1, arms, outcomes)
             by_arm, by_outcome = (counts.sum(axis=axis, dtype=np.float64) for axis in (2, 1))
-            tallies.append(Tally(column.name, column.source, bins, by_arm, by_outcome))
+            tallies.append(Tally(column, bins, by_arm, by_outcome))
         return tallies
+
+    def values(self, column: Column) -> NDArray[np.float32]:
+        """One column of the models' matrix, so that no second copy of it all is ever held."""
+        anchor = self.encoder.anchor if column.type == "date" else None
+        needed = self.data.frame[[column.source, *filter(None, [anchor])]]
+        return Encoder((column,), anchor).transform(needed)[:, 0]
 
     def by_arm(self, bins: Bins, weights: Floats) -> Floats:
         """The sums of `weights`, as bins × arms."""
         return cross_count(bins.codes, bins.size, self.data.w, len(self.data.arms), weights)
 
-    def _bin(self, column: Column, anchor: str | None) -> Bins:
-        # A column at a time, so that no second copy of the whole matrix is ever held.
-        anchor = anchor if column.type == "date" else None
-        needed = self.data.frame[[column.source, *filter(None, [anchor])]]
-        values = Encoder((column,), anchor).transform(needed)[:, 0]
-        if column.levels is not None:
-            return bin_category(values, column.levels)
-        return bin_numbers(values, self._sample, dated=column.type == "date" and not anchor)
+    def describe(self, feature: Tally, first: int, last: int) -> str:
+        """Bins `first` to `last` in words that follow "is", such as "at least 65"."""
+        bins = feature.bins
+        if first == bins.size - 1:
+            return "missing"
+        if not bins.ordered:
+            return "a rare level" if bins.levels[first] == POOLED else repr(bins.levels[first])
+        inside = (bins.codes >= first) & (bins.codes <= last)
+        return self.describe_range(feature.column, self.values(feature.column), inside)
+
+    def describe_range(self, column: Column, values: NDArray[np.float32], inside: NDArray[np.bool_]) -> str:
+        """A column's extremes are never given: each is one row's own."""
+        low, high = values[inside].min(), values[inside].max()
+        dated = column.type == "date" and not self.encoder.anchor
+        start, end = (str(np.datetime64(int(v), "D")) if dated else _rounded(v) for v in (low, high))
+        open_below, open_above = not (values < low).any(), not (values > high).any()
+        if low == high:
+            return start
+        if open_below:
+            return "present" if open_above else f"at most {end}"
+        return f"at least {start}" if open_above else f"from {start} to {end}"
+
+
+def _rounded(value: float) -> str:
+    return np.format_float_positional(value, precision=4, fractional=False, trim="-")

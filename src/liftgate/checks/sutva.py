@@ -6,12 +6,13 @@ from liftgate.checks.assignment import Floats, cross_count
 from liftgate.checks.quarantine import find_repeats
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.data.experiment import Experiment
+from liftgate.data.numbers import NO, YES
 from liftgate.data.values import label_codes
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
 
 UNITS, VERSIONS = "sutva.units", "sutva.versions"
-_NO_DOSE = {"0", "false", "no", "n", "none"}
+_NO_DOSE = {"0", "none", *NO}
 
 
 def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) -> Finding:
@@ -96,7 +97,10 @@ def check_versions(data: Experiment) -> Finding:
 def _deliveries(counts: Floats, labels: list[str], arms: tuple[str, ...]) -> list[Row]:
     """By arm, from doses × arms with blanks last. Untreated means what most controls got."""
     empty = np.array([*(label.casefold() in _NO_DOSE for label in labels), True])
-    usual = int(counts[:, 0].argmax())
+    affirmative = np.array([*(label.casefold() in ("1", *YES) for label in labels), False])
+    # A "yes" is a treatment however many controls got it, where the column is one of yes and no.
+    candidates = ~affirmative if (empty | affirmative).all() else np.ones(len(counts), dtype=bool)
+    usual = int(np.where(candidates, counts[:, 0], -1).argmax())
     # Where controls get something, such as the old page, a blank is a gap in the log and not a dose.
     untreated = empty | (np.arange(len(counts)) == usual)
     given = counts[~untreated]
@@ -124,9 +128,14 @@ def _delivery_faults(table: list[Row], column: str) -> list[str]:
         for row in treated
         if row["other_dose"]
     ]
+    faults += [
+        f"No row of arm {row['arm']!r} got anything that controls did not, going by {column}."
+        for row in treated
+        if row["undelivered"] == row["rows"]
+    ]
     if control["other_dose"]:
         treated_controls = f"{control['other_dose']:,} of {control['rows']:,} controls were treated"
-        faults.insert(0, f"{treated_controls}: their {column} differs from the other controls'.")
+        faults.insert(0, f"{treated_controls}, going by {column}.")
     if faults and (missed := sum(int(row["undelivered"] or 0) for row in treated)):
         wrong = missed + sum(int(row["other_dose"] or 0) for row in table)
         faults.insert(0, f"{wrong:,} rows did not get their own arm's {column}.")

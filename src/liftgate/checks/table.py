@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from liftgate.checks.expectations import Validator, Verdict
 from liftgate.checks.results import first_few, passed, untestable
 from liftgate.data.experiment import Experiment
-from liftgate.data.values import as_numbers
-from liftgate.errors import InputError, listing
+from liftgate.errors import listing
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams, Expectation
 
 _LARGEST = float(np.finfo(np.float32).max)  # what a model can hold; infinity passes a minimum alone
 _MANGLED = r"^\s*[+-]?(?:\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{17,}\.0+)\s*$"
+
+_Count = tuple[str, int, dict[str, Any], str]  # the check, a count, its limits, and what to say past them
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class _Rule:
 # What a pass says, and after a failure why it matters and what to do.
 _WORDING = {
     "data.types": (
-        "Every feature holds its declared type.",
-        "A model cannot read them.",
-        "Correct the values, or declare these features as categories.",
+        "The outcome is of one type, with no stray codes.",
+        "A code such as 999 for unknown would be averaged in as a number.",
+        "Correct these rows. If the values are true amounts, waive data.types in checks.waive.",
     ),
     "data.arms": (
         "Every row has an arm.",
@@ -117,12 +118,12 @@ def _expect(
 
 
 def _row_rules(data: Experiment) -> tuple[pd.DataFrame, list[_Rule]]:
-    """Only the columns under test, as numbers: Great Expectations hashes all that it is given."""
+    """Only the columns under test, since Great Expectations hashes all that it is given.
+
+    They are float64, because it walks any other type row by row.
+    """
     roles = data.roles
-    columns: dict[str, Any] = {
-        "arm": np.where(data.w < 0, np.nan, data.w).astype(np.float32),
-        "outcome": data.y,
-    }
+    columns = {"arm": np.where(data.w < 0, np.nan, data.w), "outcome": data.y}
     finite = _expect("be_between", "outcome", min_value=-_LARGEST, max_value=_LARGEST)
     listed = [
         ("data.arms", _expect("not_be_null", "arm"), f"have no arm in {roles.treatment!r}."),
@@ -140,7 +141,7 @@ def _row_rules(data: Experiment) -> tuple[pd.DataFrame, list[_Rule]]:
     return pd.DataFrame(columns, copy=False), [_Rule(*parts, counted=True) for parts in listed]
 
 
-def _mangled(ids: pd.Series) -> NDArray[np.float32]:
+def _mangled(ids: pd.Series) -> NDArray[np.float64]:
     """1 for an id that has lost digits, 0 for a sound one and NaN for a missing one."""
     if pd.api.types.is_float_dtype(ids):
         lost = ids.abs() >= 2.0 ** (24 if ids.dtype.itemsize == 4 else 53)
@@ -148,14 +149,14 @@ def _mangled(ids: pd.Series) -> NDArray[np.float32]:
         lost = pd.Series(False, index=ids.index)
     else:
         lost = ids.astype("str").str.contains(_MANGLED)
-    return np.where(ids.isna(), np.nan, lost.to_numpy(dtype=bool, na_value=False)).astype(np.float32)
+    return np.where(ids.isna(), np.nan, lost.to_numpy(dtype=bool, na_value=False))
 
 
 def _summary_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, list[_Rule]]:
     """One row of counts, so that 2,000 features do not take 6,000 expectations."""
     counts, rules = {}, []
     for number, (check, count, limit, sentence) in enumerate(
-        [*_arm_counts(data, params), *_feature_counts(data)]
+        [_stray_codes(data), *_arm_counts(data, params), *_feature_counts(data)]
     ):
         counts[str(number)] = [count]
         severity: Literal["fail", "warn"] = "warn" if check == "data.features" else "fail"
@@ -163,7 +164,17 @@ def _summary_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame
     return pd.DataFrame(counts), rules
 
 
-def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[tuple[str, int, dict[str, Any], str]]:
+def _stray_codes(data: Experiment) -> _Count:
+    """Rows of a yes-or-no outcome that hold a few other values, which no count would reach."""
+    zeros, ones = (np.count_nonzero(data.y == value) for value in (0, 1))
+    others = data.y[np.isfinite(data.y) & (data.y != 0) & (data.y != 1)]
+    few = len(others) < min(zeros, ones, len(data) / 20) and len(np.unique(others)) <= 3
+    strays = len(others) if few and ((others < 0) | (others >= 9)).all() else 0
+    sentence = f"{data.roles.outcome!r} is 0 or 1, but for {strays:,} of {len(data):,} rows far outside that."
+    return "data.types", strays, {"max_value": 0}, sentence
+
+
+def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
     known = (data.w >= 0) & np.isfinite(data.y)
     values, repeats = np.unique(data.y[known], return_counts=True)
     events = known & (data.y != values[repeats.argmax()]) if known.any() else known
@@ -180,23 +191,16 @@ def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[tuple[str, i
         yield "data.size", int(counts.min()), {"min_value": least}, sentence
 
 
-def _feature_counts(data: Experiment) -> Iterator[tuple[str, int, dict[str, Any], str]]:
-    text, empty, infinite = [], [], []
+def _feature_counts(data: Experiment) -> Iterator[_Count]:
+    empty, infinite = [], []
     for feature in data.features:
         values = data.frame[feature.name]
-        if not values.iloc[:100].notna().any() and not values.notna().any():
+        if values.first_valid_index() is None:
             empty.append(feature.name)
-        try:
-            if feature.type == "number" and np.isinf(as_numbers(values)).any():
-                infinite.append(feature.name)
-        except InputError:
-            text.append(feature.name)
-    for check, names, fault in (
-        ("data.types", text, "Text stands where numbers are expected in"),
-        ("data.features", empty, "There are no values at all in"),
-        ("data.features", infinite, "There are infinite values in"),
-    ):
-        yield check, len(names), {"max_value": 0}, f"{fault} {listing(names)}."
+        elif values.dtype.kind == "f" and np.isinf(values).any():
+            infinite.append(feature.name)
+    for names, fault in ((empty, "no values at all"), (infinite, "infinite values")):
+        yield "data.features", len(names), {"max_value": 0}, f"There are {fault} in {listing(names)}."
 
 
 def _own_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, list[_Rule]]:

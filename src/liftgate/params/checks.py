@@ -27,7 +27,7 @@ CHECK_NAMES = (
     "assignment.simpson",
     "assignment.sensitivity",
 )
-_ESSENTIAL = ("data.types", "data.arms", "data.outcome")  # no model can be fitted past these
+_ESSENTIAL = ("data.arms", "data.outcome")  # no model can be fitted past these
 
 
 class Expectation(Section):
