@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from liftgate import Experiment
-from liftgate.data import columns, pinning
+from liftgate.data import columns, ingest, pinning
 from liftgate.data.cells import CellError
 from liftgate.data.encoding import Encoder
 from liftgate.data.ingest import as_experiment, read_training
@@ -148,7 +148,7 @@ def test_a_scale_with_a_word_in_it_is_a_category_and_says_so(tmp_path):
 
 
 def test_a_sorted_file_is_judged_on_all_its_rows(tmp_path, monkeypatch):
-    for module in (columns, pinning):
+    for module in (columns, ingest, pinning):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 100)
     frame = table(late=[0] * 300 + [1] * 300, never=[0] * 600).assign(
         arm=["coupon"] * 500 + ["Control"] * 100

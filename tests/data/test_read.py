@@ -125,9 +125,9 @@ def test_another_encoding_is_refused_until_declared(read, encoding):
     assert_clean(read(text().encode(encoding), encoding=encoding))
 
 
-def test_a_late_undecodable_line_is_named(read):
+def test_a_late_undecodable_line_is_refused_even_in_an_unread_column(read):
     content = ("city,n\n" + "Bonn,1\n" * 5000 + "Köln,2\n").encode("cp1252")
-    with pytest.raises(InputError, match=r"line 5,002 of june\.csv is not utf-8"):
+    with pytest.raises(InputError, match=r"june\.csv is not utf-8 text"):
         read(content, {"n": "number"})
 
 

@@ -24,8 +24,12 @@ def number_arms(column: pd.Series, control: str | None) -> tuple[NDArray[np.intp
         )
     if len(labels) < 2:
         found = f"only the value {listing(labels)}" if labels else "no values"
-        raise InputError(f"Column {column.name!r} has {found}. Uplift needs a control and a treated arm.")
-    first = _find_control(labels, control, str(column.name))
+        problem = f"Column {column.name!r} has {found}. Uplift needs a control and a treated arm."
+        raise InputError(problem + _gaps_note(codes))
+    try:
+        first = _find_control(labels, control, str(column.name))
+    except InputError as error:
+        raise InputError(f"{error}{_gaps_note(codes)}") from None
     order = [first, *(code for code in range(len(labels)) if code != first)]
     return np.append(np.argsort(order), -1)[codes], tuple(labels[code] for code in order)
 
@@ -66,6 +70,15 @@ def declared_probabilities(frame: pd.DataFrame, name: str, arms: Sequence[str]) 
             f"but {(~valid).sum():,} of {len(frame):,} rows do not. Correct them, or remove data.propensity."
         )
     return np.column_stack([np.maximum(control, 0), treated])
+
+
+def _gaps_note(codes: NDArray[np.intp]) -> str:
+    if not (gaps := (codes < 0).sum()):
+        return ""
+    return (
+        f"\nIt is empty in {gaps:,} rows. If those are an arm, give it a name. "
+        "(pandas.read_csv empties None and NA unless it is given keep_default_na=False.)"
+    )
 
 
 def _find_control(labels: list[str], control: str | None, column: str) -> int:

@@ -1,30 +1,42 @@
 """Text as moments: 2024-01-31, 31/01/2024, Jan 31, 2024 or 2024年1月31日, with or without a time."""
 
 import re
-from contextlib import suppress
-from datetime import date, datetime
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from liftgate.data.cells import BadValueError, Conventions, cast_all, distinct_texts, flags, setting, tidy
+from liftgate.data.cells import (
+    BadValueError,
+    Conventions,
+    cast_all,
+    distinct_texts,
+    flags,
+    matches,
+    setting,
+    tidy,
+)
 from liftgate.params.data import Reading
 
 Moments = NDArray[np.datetime64]
 
 _NO_DAY = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL's missing date
 _DAY_AND_TIME = r"^(?P<day>.*?)(?:[t ,]+(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
-_YEAR_FIRST = re.compile(r"(\d{4}) ?[-/.年] ?(\d\d?)(?: ?[-/.月] ?(\d\d?)日?|月?)|(\d{4})(\d\d)(\d\d)")
-_YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
-_NAMED = re.compile(r"(?:(\d\d?)[-/. ]*([a-z]{3,9})|([a-z]{3,9})[-/. ]+(\d\d?))[-/., ]*?(\d{4})")
+# Patterns for days whose parts have been set apart by spaces.
+_CLEAR_DAYS = ("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
+_SPACINGS = (
+    (r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1 \2 \3"),
+    (r"([a-z]+)", r" \1 "),
+    (r"[-/., 年月日]+", " "),
+)
 _TIME = re.compile(
     r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
 class Readings(NamedTuple):
@@ -92,41 +104,42 @@ def interpret(texts: pa.Array, reading: Reading) -> Readings:
     """Every way to read texts. Days and times repeat, so each distinct one is parsed once."""
     texts = tidy(texts, (*reading.missing, *_NO_DAY))
     (day_of, days), (time_of, times) = map(distinct_texts, pc.extract_regex(texts, _DAY_AND_TIME).flatten())
-    # A time may always follow, so only the pattern's day matters.
-    pattern = re.split(r"[T ,]*%[HI]", reading.date_format or "")[0]
-    spellings = [day or "" for day in days.to_pylist()]
-    both = np.array([_days(day, pattern) for day in spellings], dtype="datetime64[D]").reshape(-1, 2)
+    spaced = _spaced(days)
     clock = np.array([_seconds(time) for time in times.to_pylist()], dtype="timedelta64[s]")[time_of]
-    day_first, month_first = (both[day_of, order] + clock for order in (0, 1))
+    day_first, month_first = (read[day_of] + clock for read in _read_days(days, spaced, reading.date_format))
     unread = flags(texts.is_valid()) & np.isnat(day_first) & np.isnat(month_first)
-    short = np.array(
-        [bool((m := _YEAR_LAST.fullmatch(day)) and len(m[3]) == 2) for day in spellings], dtype=bool
-    )
-    return Readings(day_first, month_first, unread & short[day_of], unread & ~short[day_of])
+    short = matches(spaced, "[0-9]{1,2} ([0-9]{1,2}|[a-z]{3}) [0-9]{2}")[day_of]
+    return Readings(day_first, month_first, unread & short, unread & ~short)
 
 
-def _days(text: str, pattern: str) -> tuple[date | None, date | None]:
-    """The day that `text` names if the day comes first, and if the month does."""
-    day = None
-    if pattern:
-        with suppress(ValueError):
-            day = datetime.strptime(text, pattern).date()
-            return day, day
-    if found := _YEAR_FIRST.fullmatch(text):
-        day = _day(found[1] or found[4], found[2] or found[5], found[3] or found[6] or 1)
-    elif found := _NAMED.fullmatch(text):
-        months = [place for place, name in enumerate(_MONTHS, 1) if name.startswith(found[2] or found[3])]
-        day = _day(found[5], months[0], found[1] or found[4]) if months else None
-    elif (found := _YEAR_LAST.fullmatch(text)) and len(found[3]) == 4 and not pattern:
-        return _day(found[3], found[2], found[1]), _day(found[3], found[1], found[2])
-    return day, day
+def _spaced(days: pa.Array) -> pa.Array:
+    for old, new in _SPACINGS:
+        days = pc.replace_substring_regex(days, old, new)
+    return pc.ascii_trim_whitespace(days)
 
 
-def _day(year: str, month: str | int, day: str | int) -> date | None:
-    try:
-        return date(int(year), int(month), int(day))
-    except ValueError:
-        return None
+def _read_days(days: pa.Array, spaced: pa.Array, date_format: str | None) -> tuple[Moments, Moments]:
+    """What each names if the day comes first, and if the month does. A declared format allows only itself."""
+    clear = np.full(len(days), "NaT", dtype="datetime64[D]")
+    if date_format:
+        # A time may always follow, so only the format's day matters.
+        clear = _fill(clear, days, re.split(r"[T ,]*%[HI]", date_format)[0])
+    for pattern in _CLEAR_DAYS:
+        clear = _fill(clear, spaced, pattern)
+    if date_format:
+        return clear, clear
+    return _fill(clear, spaced, _DAY_FIRST), _fill(clear, spaced, _MONTH_FIRST)
+
+
+def _fill(known: Moments, texts: pa.Array, pattern: str) -> Moments:
+    """`known`, with the days that `pattern` reads where it had none."""
+    # pandas reads the words "today" and "now" under any pattern.
+    rows, filled = np.isnat(known) & flags(pc.match_substring_regex(texts, "[0-9]")), known.copy()
+    if rows.any():
+        filled[rows] = pd.to_datetime(
+            texts.filter(rows).to_pylist(), format=pattern, errors="coerce"
+        ).to_numpy()
+    return filled
 
 
 def _seconds(text: str | None) -> int | None:

@@ -1,9 +1,14 @@
 """CSV and TSV files, plain or gzipped. Every cell is read as text, so that nothing is typed by a guess."""
 
+import codecs
 import csv
 import gzip
+import io
+import shutil
+import tempfile
 import zlib
 from collections.abc import Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -15,15 +20,11 @@ import pyarrow.csv
 
 from liftgate.data.cells import flags, may_contain, setting
 from liftgate.data.layout import Layout, Record, find_layout, records
-from liftgate.data.tables import (
-    column_names,
-    filled_cells,
-    refuse_totals,
-    without_empty_rows,
-)
+from liftgate.data.tables import column_names, filled_cells, refuse_totals, without_empty_rows
 from liftgate.errors import InputError
 
 _BLOCK_BYTES = 1 << 21
+_LONGEST_CELL_LINES = 100  # once Arrow has failed, a longer cell is taken for the cause
 
 
 class Delimited:
@@ -56,8 +57,13 @@ class Delimited:
         if not self._layout.has_rows:
             return
         rows, held = 0, None  # a batch is held back until it is known not to end in totals
-        with self._explained(), self._bytes() as stream, self._reader(stream) as reader:
-            for stored in reader:
+        with (
+            self._explained(),
+            self._utf8() as stream,
+            self._reader(stream) as reader,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            for stored in _one_ahead(iter(reader), pool):
                 if len(batch := without_empty_rows(stored)):
                     self._refuse_misshapen(batch, rows)
                     if held is not None:
@@ -68,7 +74,7 @@ class Delimited:
             yield self._select(held, places)
 
     def where(self, row: int) -> str:
-        with suppress(StopIteration, csv.Error):
+        with suppress(StopIteration, csv.Error, UnicodeError):
             return self._line(next(islice(self._rows(), row, None)).first_line)
         return f"row {row + 1:,} of {self.name}"
 
@@ -80,7 +86,6 @@ class Delimited:
             pyarrow.csv.ReadOptions(
                 column_names=names,
                 skip_rows=self._layout.skipped,
-                encoding=self._encoding,
                 # Each batch costs a little per column, so a wide file needs longer ones.
                 block_size=_BLOCK_BYTES * min(1 + self._width // 100, 4),
                 use_threads=False,
@@ -97,12 +102,9 @@ class Delimited:
 
     def _select(self, batch: pa.RecordBatch, places: Sequence[int]) -> pa.RecordBatch:
         columns = [batch.column(place) for place in places]
-        if (
-            self._layout.padded
-        ):  # Arrow keeps the space after a separator, and then the quotes after that space
-            columns = [
-                pc.replace_substring_regex(column, r'^ "(.*)"$|^ (.*)$', r"\1\2") for column in columns
-            ]
+        if self._layout.padded:
+            # Arrow keeps the space after a separator, and then the quotes after that space.
+            columns = [pc.replace_substring_regex(cells, r'^ "(.*)"$|^ (.*)$', r"\1\2") for cells in columns]
         return pa.record_batch(columns, names=[str(place) for place in places])
 
     def _refuse_misshapen(self, batch: pa.RecordBatch, before: int) -> None:
@@ -110,54 +112,42 @@ class Delimited:
         for place, column in enumerate(batch.columns):
             if place >= len(self.header) and (beyond := filled_cells(column)).any():
                 raise self._ragged(self.where(before + int(beyond.argmax())), self._width)
-            broken = may_contain(column, "\n") or may_contain(column, "\r")
-            if (
-                broken
-                and (
-                    swallowing := flags(pc.match_substring_regex(column, _swallowed_row(self._layout)))
-                ).any()
-            ):
-                raise self._open_quote(self.where(before + int(swallowing.argmax())))
+            if may_contain(column, "\n") or may_contain(column, "\r"):
+                swallowing = flags(pc.match_substring_regex(column, _swallowed_row(self._layout)))
+                if swallowing.any():
+                    raise self._open_quote(self.where(before + int(swallowing.argmax())))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """Turn a library's failure, which may quote a whole row, into a message that names the line."""
+        """Turn a library's failure, which may quote a whole row, into a message that names the cause."""
         try:
-            yield
-        except (UnicodeError, pa.ArrowInvalid) as error:
-            raise self._diagnose(error) from None
+            try:
+                yield
+            except pa.ArrowInvalid:
+                raise self._first_fault() from None
+        except UnicodeError:
+            raise InputError(
+                f"{self.name} is not {self._encoding} text. Name its encoding, such as gbk, cp1252 or utf-16, "
+                f"with {setting('encoding', 'NAME')}, or save it as UTF-8."
+            ) from None
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or "it is cut short, damaged or not gzip"
             raise InputError(f"{self.name} cannot be read: {reason}. Export or copy it again.") from None
 
-    def _diagnose(self, error: Exception) -> InputError:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            return self._undecodable()
-        longest, following = Record(0, 0, []), self._layout.skipped + 1
+    def _first_fault(self) -> InputError:
+        """Arrow does not say on which line it failed."""
+        following = self._layout.skipped + 1
         try:
             for row in self._rows():
-                if len(row.cells) != self._width and row.first_line == row.last_line:
-                    return self._ragged(self._line(row.first_line), len(row.cells))
                 if len(row.cells) != self._width:
-                    return self._open_quote(self._line(row.first_line))
-                longest = max(row, longest, key=lambda record: record.last_line - record.first_line)
+                    where, one_line = self._line(row.first_line), row.first_line == row.last_line
+                    return self._ragged(where, len(row.cells)) if one_line else self._open_quote(where)
                 following = row.last_line + 1
+                if row.last_line - row.first_line > _LONGEST_CELL_LINES:
+                    return self._open_quote(self._line(row.first_line))
         except csv.Error:  # a cell without end
             return self._open_quote(self._line(following))
-        except (OSError, EOFError, zlib.error):
-            longest = Record(0, 0, [])
-        if longest.last_line > longest.first_line:
-            return self._open_quote(self._line(longest.first_line))
         return InputError(f"{self.name} cannot be read as a table. Export it again.")
-
-    def _undecodable(self) -> InputError:
-        line = 1
-        with suppress(UnicodeError, OSError, EOFError, zlib.error), self._text("replace") as text:
-            line = next((number for number, content in enumerate(text, 1) if "\ufffd" in content), 1)
-        return InputError(
-            f"The text on {self._line(line)} is not {self._encoding}. Name its encoding, such as gbk, "
-            f"cp1252 or utf-16, with {setting('encoding', 'NAME')}, or save it as UTF-8."
-        )
 
     def _line(self, number: int) -> str:
         return f"line {number:,} of {self.name}"
@@ -175,18 +165,33 @@ class Delimited:
         )
 
     def _rows(self) -> Iterator[Record]:
-        with self._text("replace") as text:
+        with self._text() as text:
             for record in records(text, self._separator, skip_spaces=False):
                 if record.first_line > self._layout.skipped:
                     yield record
 
-    def _text(self, errors: str = "strict") -> TextIO:
-        if self._gzipped:
-            return gzip.open(self._path, "rt", encoding=self._encoding, errors=errors, newline="")
-        return self._path.open(encoding=self._encoding, errors=errors, newline="")
+    def _text(self) -> TextIO:
+        return io.TextIOWrapper(self._bytes(), self._encoding, newline="")
+
+    def _utf8(self) -> pa.NativeFile:
+        """Arrow would decode on a thread of its own, which aborts Python if it is still at work on exit."""
+        if codecs.lookup(self._encoding).name == "utf-8":
+            return self._bytes()
+        with self._text() as text, tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as copy:
+            shutil.copyfileobj(text, copy)
+            copy.flush()
+            return pa.OSFile(copy.name)
 
     def _bytes(self) -> pa.NativeFile:
         return pa.input_stream(self._path, compression="gzip" if self._gzipped else None)
+
+
+def _one_ahead(batches: Iterator[pa.RecordBatch], pool: ThreadPoolExecutor) -> Iterator[pa.RecordBatch]:
+    """Split the next lines while the last are given their types."""
+    coming = pool.submit(next, batches, None)
+    while (batch := coming.result()) is not None:
+        coming = pool.submit(next, batches, None)
+        yield batch
 
 
 def _swallowed_row(layout: Layout) -> str:

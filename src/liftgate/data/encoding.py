@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from liftgate.data.cells import PANDAS_GAPS
 from liftgate.data.columns import MIN_UNITS_PER_LEVEL
 from liftgate.data.experiment import Experiment
 from liftgate.data.headers import header_order, select
@@ -30,18 +31,20 @@ class Column:
     source: str  # the feature that it comes from
     type: FeatureType
     levels: tuple[str, ...] | None = None  # a category's labels by code; the last pools rare and unseen ones
+    gap_level: int | None = None  # the code of a label such as NA that training had in place of empty cells
 
     @cached_property
     def _code_of(self) -> dict[str, float]:
-        known = (self.levels or ())[:-1]
-        return {"": np.nan} | {label_key(level): code for code, level in enumerate(known)}
+        """pandas reads NA and None as empty cells. Where training had only one of the two, they are alike."""
+        gaps = dict.fromkeys(("", *PANDAS_GAPS), np.nan if self.gap_level is None else self.gap_level)
+        return gaps | {label_key(level): code for code, level in enumerate((self.levels or ())[:-1])}
 
     def codes(self, values: pd.Series) -> NDArray[np.float32]:
         """A category's values as codes, with NaN for a missing one."""
         places, spellings = distinct_values(values)
         pooled = len(self.levels or ()) - 1
-        codes = [self._code_of.get(label_key(spelling), pooled) for spelling in spellings]
-        return np.array([*codes, np.nan], dtype=np.float32)[places]
+        codes = [self._code_of.get(label_key(spelling), pooled) for spelling in (*spellings, "")]
+        return np.array(codes, dtype=np.float32)[places]
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,12 @@ class Encoder:
         columns = []
         for feature in features:
             name, kind = feature.name, feature.type
-            levels = _common_levels(data.frame[name], units) if kind == "category" else None
-            shown = f"days since {name}" if kind == "date" and anchor else name
-            columns.append(Column(shown, name, kind, levels))
+            if kind == "category":
+                columns.append(_category(name, data.frame[name], units))
+            else:
+                columns.append(
+                    Column(f"days since {name}" if kind == "date" and anchor else name, name, kind)
+                )
         return cls(tuple(columns), anchor)
 
     @cached_property
@@ -113,10 +119,7 @@ class Encoder:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        columns = (
-            Column(item["name"], item["source"], item["type"], item["levels"] and tuple(item["levels"]))
-            for item in stored["columns"]
-        )
+        columns = (Column(**{**c, "levels": c["levels"] and tuple(c["levels"])}) for c in stored["columns"])
         return cls(tuple(columns), stored["anchor"])
 
 
@@ -129,7 +132,7 @@ def _returning_units(data: Experiment) -> NDArray[np.intp] | None:
     return np.asarray(units) if len(distinct) < len(units) else None
 
 
-def _common_levels(values: pd.Series, units: NDArray[np.intp] | None) -> tuple[str, ...]:
+def _category(name: str, values: pd.Series, units: NDArray[np.intp] | None) -> Column:
     codes, labels = label_codes(values)
     slots = codes + 1
     if units is not None:
@@ -138,7 +141,9 @@ def _common_levels(values: pd.Series, units: NDArray[np.intp] | None) -> tuple[s
     counts = np.bincount(slots, minlength=len(labels) + 1)[1:]
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
     common = (labels[code] for code in commonest if counts[code] >= MIN_UNITS_PER_LEVEL)
-    return (*(label for label in common if label_key(label) != POOLED), POOLED)
+    levels = (*(label for label in common if label_key(label) != POOLED), POOLED)
+    gaps = (code for code, level in enumerate(levels) if label_key(level) in PANDAS_GAPS)
+    return Column(name, name, "category", levels, None if (codes < 0).any() else next(gaps, None))
 
 
 def _row_days(dates: pd.Series | None, today: date | None) -> NDArray[np.float64] | float:

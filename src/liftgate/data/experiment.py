@@ -174,7 +174,7 @@ def key_rule(roles: Roles, features: Iterable[Feature], columns: Iterable[str] =
 
 
 def without_excluded(columns: Mapping[str, T], roles: Roles) -> dict[str, T]:
-    """An exact name excludes that column alone; any other, the columns that differ only in case or spacing."""
+    """As elsewhere, a name that matches no column exactly matches whatever the case and spacing."""
     inexact = {header_key(name) for name in roles.exclude if name not in columns}
     return {n: item for n, item in columns.items() if n not in roles.exclude and header_key(n) not in inexact}
 

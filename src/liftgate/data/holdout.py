@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from liftgate.data.cells import flags, matches
+from liftgate.data.cells import PANDAS_GAPS, flags, matches
 from liftgate.data.headers import select
 from liftgate.data.values import as_dates, as_numbers, as_texts, holds_numbers
 
@@ -20,7 +20,6 @@ Hashes = NDArray[np.uint64]
 MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
 _HOLDOUT_SALT = np.uint64(0x6C69667467617465)
 _BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
-_GAP_WORDS = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none")  # pandas reads these as empty
 _TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -56,7 +55,7 @@ class KeyRule:
         if name in self.numbers:
             return _hash_floats(as_numbers(column))
         hashes = hash_values(column)
-        hashes[np.isin(hashes, _hash_bytes(pa.array(_GAP_WORDS)))] = MISSING
+        hashes[np.isin(hashes, _hash_bytes(pa.array(PANDAS_GAPS)))] = MISSING
         return hashes
 
 

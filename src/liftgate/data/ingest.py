@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from liftgate.data.arms import MAX_ARMS, number_arms, propensity_columns
-from liftgate.data.columns import MIN_UNITS_PER_LEVEL
+from liftgate.data.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
 from liftgate.data.experiment import FILE_CAMPAIGN, Experiment, without_excluded
 from liftgate.data.headers import header_key, role_columns
 from liftgate.data.read import open_table, to_frame, typed_batches
@@ -20,7 +20,7 @@ from liftgate.data.sources import table_names
 from liftgate.data.tables import Table, require_size
 from liftgate.data.values import label_codes, label_key
 from liftgate.data.windows import apply_windows
-from liftgate.errors import listing
+from liftgate.errors import listing, suggestion
 from liftgate.params.data import ColumnType, DataParams, Reading, Roles
 
 
@@ -36,10 +36,13 @@ def read_training(
     params: DataParams,
     *,
     as_of: date,
-    also: Mapping[str, ColumnType] | None = None,
+    also: Mapping[str, ColumnType | None] | None = None,
     optional: Collection[str] = (),
 ) -> Ingested:
-    """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent."""
+    """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent.
+
+    A column whose type is None gets the one that `init` would give it, and if there is none stays as stored.
+    """
     features = without_excluded({item.name: item.type for item in params.features}, params)
     tables = open_tables(files, params, params)
     roles = role_types(params, tables, params)
@@ -52,10 +55,13 @@ def read_training(
         for name, kind in (also or {}).items()
         if name not in required and name != FILE_CAMPAIGN and (name not in optional or in_all(name, tables))
     }
-    types = {**required, **further}
+    untyped = sample_rows(tables, [name for name in further if further[name] is None], params)
+    judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
+    types = {**required, **further, **judged}
     frame = read_tables(tables, types, params, params)
     kept, counts, notices = apply_windows(frame, params, as_of)
     notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])
+    notices += _unknown_exclusions(tables, params.exclude)
     notices += _rare_levels(kept, [name for name, kind in features.items() if kind == "category"])
     return Ingested(
         kept, notices, {"files": len(files), "rows_read": len(frame), **counts, "rows": len(kept)}
@@ -105,10 +111,29 @@ def read_tables(
                     yield part
 
     frame = to_frame(batches())
+    pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse Arrow's memory
     if len(tables) > 1 and roles.campaign is None:
         codes = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
         frame[FILE_CAMPAIGN] = pd.Categorical.from_codes(codes, [table.name for table in tables])
     return frame
+
+
+def first_batches(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], reading: Reading
+) -> Iterator[pa.Table]:
+    """Batches until there are more rows than a column is judged on, or no more."""
+    rows = 0
+    for table in tables:
+        with closing(typed_batches(table, types, reading)) as batches:
+            for batch in batches:
+                yield batch
+                if (rows := rows + len(batch)) > SAMPLE_ROWS:
+                    return
+
+
+def sample_rows(tables: Sequence[Table], names: Sequence[str], reading: Reading) -> pd.DataFrame:
+    """The first rows of some columns, as they are stored."""
+    return to_frame(first_batches(tables, dict.fromkeys(names), reading)) if names else pd.DataFrame()
 
 
 def read_arms(tables: Sequence[Table], roles: Roles, reading: Reading) -> pd.Series:
@@ -146,6 +171,17 @@ def _new_columns(tables: Sequence[Table], known: Iterable[str]) -> list[str]:
     new = [name for key, name in names.items() if key not in keys and not key.startswith("unnamed: ")]
     advice = "List a column under data.features to learn from it, or under data.ignored."
     return [f"New columns were ignored: {listing(new)}. {advice}"] if new else []
+
+
+def _unknown_exclusions(tables: Sequence[Table], excluded: Iterable[str]) -> list[str]:
+    """A mistyped name would leave the column that it meant among the features."""
+    names = [name for table in tables for name in table.header]
+    keys = set(map(header_key, names))
+    return [
+        f"data.exclude names {name!r}, which is no column of the data.{suggestion(name, names)}"
+        for name in excluded
+        if header_key(name) not in keys
+    ]
 
 
 def _rare_levels(frame: pd.DataFrame, categories: Iterable[str]) -> list[str]:

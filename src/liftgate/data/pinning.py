@@ -1,20 +1,25 @@
 """Deciding once which columns of a file are features, and of what type."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
-import pyarrow as pa
 
 from liftgate.data.arms import number_arms
 from liftgate.data.cells import CellError
 from liftgate.data.columns import SAMPLE_ROWS, Verdict, features_and_rest, judge, written_by_score
 from liftgate.data.experiment import Experiment, key_rule
 from liftgate.data.headers import SINGLE_ROLES, header_key, role_columns, spelled_as_in
-from liftgate.data.ingest import experiment_roles, in_all, open_tables, read_arms, read_tables, role_types
-from liftgate.data.read import find_columns, to_frame, typed_batches
+from liftgate.data.ingest import (
+    experiment_roles,
+    first_batches,
+    in_all,
+    open_tables,
+    read_arms,
+    read_tables,
+    role_types,
+    sample_rows,
+)
+from liftgate.data.read import find_columns
 from liftgate.data.tables import Table
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
 
@@ -85,7 +90,7 @@ def _judge_columns(
     names = [name for name in first if name not in used]
     scores = written_by_score(first, names)
     shared = [name for name in names if name not in scores and in_all(name, tables)]
-    sample = to_frame(_first_rows(tables, dict.fromkeys(shared), reading)) if shared else pd.DataFrame()
+    sample = sample_rows(tables, shared, reading)
     dated = roles.date is not None
     verdicts = scores | {
         name: judge(sample[name].iloc[:SAMPLE_ROWS], reading, dated=dated) for name in shared
@@ -101,19 +106,6 @@ def _judge_columns(
     }
 
 
-def _first_rows(
-    tables: Sequence[Table], types: Mapping[str, ColumnType | None], reading: Reading
-) -> Iterator[pa.Table]:
-    """Batches until there are more rows than the sample needs, or no more."""
-    rows = 0
-    for table in tables:
-        with closing(typed_batches(table, types, reading)) as batches:
-            for batch in batches:
-                yield batch
-                if (rows := rows + len(batch)) > SAMPLE_ROWS:
-                    return
-
-
 def _try_reading(
     tables: Sequence[Table], roles: Mapping[str, ColumnType], features: Sequence[Feature], reading: Reading
 ) -> None:
@@ -121,7 +113,7 @@ def _try_reading(
     for table in tables:
         find_columns(table, roles)
     try:
-        for _ in _first_rows(tables, {**roles, **{item.name: item.type for item in features}}, reading):
+        for _ in first_batches(tables, {**roles, **{item.name: item.type for item in features}}, reading):
             pass
     except CellError as error:
         if error.column is None or error.column in roles:

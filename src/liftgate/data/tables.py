@@ -61,6 +61,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
 
     It is the row with most of the expected names, or else the first that is more than half full.
     """
+    if expected and names_found(rows[0], expected) * 2 > len(expected):
+        return 0
     named = [names_found(row, expected) for row in rows]
     if max(named) >= max(min(len(expected), 2), 1):
         return named.index(max(named))

@@ -22,16 +22,15 @@ from liftgate.params.data import Reading
 TRUTH_WORDS = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0*")
 _NUMBER = re.compile(r"[+-]?(\d{1,25}\.?\d{0,25}|\.\d{1,25})(e[+-]\d\d)?")
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")  # undoes a word processor's corrections
 _READING = Reading()
 
 
 def label_text(value: object) -> str:
     """A label as shown: trimmed, and 1.0 as 1."""
     text = " ".join(unicodedata.normalize("NFC", str(value)).replace("\0", "").split())
-    if text.startswith(
-        ("'=", "'+", "'-", "'@")
-    ):  # as scores are written, to keep spreadsheets from running it
-        text = text[1:]
+    # A file of scores has an apostrophe before whatever a spreadsheet would run.
+    text = text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
@@ -41,7 +40,7 @@ def label_key(value: object) -> str:
 
     Numerals compare by value, since pandas and spreadsheets turn 007 into 7 and 1.50 into 1.5.
     """
-    key = unicodedata.normalize("NFKC", label_text(value)).casefold()
+    key = unicodedata.normalize("NFKC", label_text(value)).casefold().translate(_PLAIN_PUNCTUATION)
     key = key.removesuffix(".") if key[-2:-1].isalpha() else key
     if not _NUMBER.fullmatch(key):
         return key
