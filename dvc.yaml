@@ -19,7 +19,7 @@ stages:
     desc: The typed table, within the outcome and training windows.
     cmd: liftgate stage ingest
     deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/as_of.txt]
-    params: [data, holdout.key, report.by, targeting]
+    params: [data, holdout.key, checks.expectations, report.by, targeting]
     outs: [artifacts/table]
 
   validate:

@@ -1,4 +1,4 @@
-"""`python -m liftgate.flows.schedule CRON TIMEZONE` serves the project here on that schedule, until stopped."""
+"""`python -m liftgate.flows.schedule CRON TIMEZONE` retrains the project here on that schedule."""
 
 import sys
 

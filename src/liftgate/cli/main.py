@@ -2,10 +2,12 @@
 
 import signal
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 
 import click
 
+from liftgate.cli.garbage import collect_rarely
 from liftgate.errors import LiftgateError
 
 # A command is the function of its name in the module given here.
@@ -45,8 +47,14 @@ def liftgate() -> None:
 def main() -> None:
     # Unwind as on Ctrl-C, so that children are stopped and half-written files removed.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    collect_rarely()
+    execute(sys.argv[1:])
+
+
+def execute(arguments: Sequence[str]) -> None:
+    """Run one command, and exit with its status."""
     try:
-        liftgate()
+        liftgate(arguments, prog_name="liftgate")
     except LiftgateError as error:
         click.echo(str(error), err=True)
         sys.exit(error.exit_status)

@@ -1,16 +1,16 @@
 """The Prefect server that a command starts when PREFECT_API_URL names none."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from liftgate.cli.processes import LOOPBACK, Child, free_port, owned
+from liftgate.cli.processes import LOOPBACK, Child, Chore, free_port, owned
 from liftgate.files import remove, write_text
 from liftgate.project import Project
 
 _CLIENT_DEFAULTS = {
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # liftgate reports errors itself, without tracebacks
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # liftgate reports errors itself
     "PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "0.1",
     "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
 }
@@ -25,7 +25,12 @@ _TEMPORARY = {
 class PrefectServer:
     url: str
     children: tuple[Child, ...] = ()  # empty when the server is someone else's
-    wait: Callable[[], None] = lambda: None
+    _wait: Callable[[Iterable[Chore]], None] | None = None
+
+    def wait(self, meanwhile: Iterable[Chore] = ()) -> None:
+        """Until it answers, doing as many of the chores as there is time for."""
+        if self._wait:
+            self._wait(meanwhile)
 
 
 @contextmanager
@@ -62,8 +67,8 @@ def prefect_server(project: Project, *, lasting: bool = False, port: int = 0) ->
             },
         ) as child:
 
-            def wait() -> None:
-                child.wait_until_serving(port, "/api/health")
+            def wait(meanwhile: Iterable[Chore]) -> None:
+                child.wait_until_serving(port, "/api/health", meanwhile)
                 if not migrated.exists():
                     write_text(migrated, "")
                 starting.close()

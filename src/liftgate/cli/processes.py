@@ -7,9 +7,10 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,8 @@ from liftgate.errors import InputError, OutageError
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300  # a first start migrates a database, perhaps on a busy machine
+
+Chore = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Child:
             where = f" Its log is {self.log}." if self.log else ""
             raise OutageError(f"{self.name} stopped with status {self.process.returncode}.{where}")
 
-    def wait_until_serving(self, port: int, path: str) -> None:
-        deadline = time.monotonic() + _START_SECONDS
+    def wait_until_serving(self, port: int, path: str, meanwhile: Iterable[Chore] = ()) -> None:
+        deadline, chores = time.monotonic() + _START_SECONDS, iter(meanwhile)
         while time.monotonic() < deadline:
             self.require_alive()
             with (
@@ -42,7 +45,7 @@ class Child:
                 connection.request("GET", path)
                 if connection.getresponse().status == 200:
                     return
-            time.sleep(0.05)
+            next(chores, partial(time.sleep, 0.02))()
         raise OutageError(f"{self.name} did not answer within {_START_SECONDS} s. Its log is {self.log}.")
 
 

@@ -1,8 +1,18 @@
 """`liftgate run`, and the `liftgate stage` that dvc.yaml calls."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
+
+from liftgate.errors import LiftgateError
+
+if TYPE_CHECKING:
+    from liftgate.project import Project
 
 NOT_THE_CHAMPION = 4
 
@@ -26,7 +36,7 @@ def run(require_promotion: bool) -> None:
         from liftgate.flows.tasks import from_the_terminal
         from liftgate.report.text import as_text
 
-        server.wait()
+        server.wait(meanwhile=_preparations(project))
         try:
             with from_the_terminal():
                 summary = retrain(str(project.root))
@@ -37,6 +47,19 @@ def run(require_promotion: bool) -> None:
         sys.exit(RunBlockedError.exit_status)
     if require_promotion and summary.version != summary.champion:
         sys.exit(NOT_THE_CHAMPION)
+
+
+def _preparations(project: "Project") -> Iterator[Callable[[], object]]:
+    """Slow set-up that the run would do anyway, the most certain first."""
+    from liftgate.registry.record import Record
+
+    def open_store() -> None:
+        with suppress(LiftgateError):  # the flow meets it again, and can retry and notify
+            Record(project).tracking  # noqa: B018
+
+    yield open_store
+    for module in ("mlflow.pyfunc", "liftgate.checks.expectations"):
+        yield partial(import_module, module)
 
 
 @click.command(hidden=True)

@@ -43,5 +43,5 @@ def _require_valid(cron: str, timezone: str) -> None:
         CronSchedule(cron=cron)
     except ValueError:
         raise InputError(
-            f"{cron!r} is not a cron expression. Give minute, hour, day, month and weekday, as in '0 3 * * 1'."
+            f"{cron!r} is not a cron expression.\nGive minute, hour, day, month and weekday: '0 3 * * 1'."
         ) from None

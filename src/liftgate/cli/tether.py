@@ -10,6 +10,8 @@ import signal
 import sys
 import threading
 
+from liftgate.cli.garbage import collect_rarely
+
 
 def _end_with_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
@@ -18,5 +20,6 @@ def _end_with_parent(lifeline: int) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
+    collect_rarely()
     sys.argv = sys.argv[1:]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -84,13 +84,13 @@ class Record:
         files = tracking.entry_files(store) if store else []
         if saved.entries and (saved.store != store or len(files) < len(saved.entries)):
             raise InputError(
-                f"MLflow does not hold the {len(saved.entries)} decisions that the ledger has on {saved.name!r}.\n"
+                f"MLflow does not hold the decisions that the project's ledger has on {saved.name!r}.\n"
                 "Set MLFLOW_TRACKING_URI and the name in params.yaml as they were, or restore the store. "
                 f"To start a new history there, move {self.folder} away."
             )
         if not files and (unexplained := tracking.alias()):
             raise InputError(
-                f"MLflow has version {unexplained} of {tracking.name!r} as its champion, but no ledger says why.\n"
+                f"MLflow's champion of {tracking.name!r} is version {unexplained}, but no ledger says why.\n"
                 "Give this project another name in params.yaml, or remove that alias to start a new history."
             )
         if store is None:

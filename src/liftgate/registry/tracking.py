@@ -206,7 +206,7 @@ class Tracking:
 
     @contextmanager
     def _as_default_store(self) -> Iterator[None]:
-        """Models are logged and fetched only through MLflow's global state, which includes the environment."""
+        """Models are logged and fetched only through MLflow's global state."""
         mlflow.set_tracking_uri(self.uri)
         try:
             yield

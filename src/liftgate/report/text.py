@@ -29,8 +29,8 @@ def as_text(summary: Summary) -> str:
             _wrap(f"Blocked: {check}\n({check.name})") for check in summary.checks if check.status == "fail"
         ]
         return "\n\n".join([*parts, headline(summary)])
-    if summary.decision != "unchanged":
-        parts.append(str(summary.evaluation))
+    if summary.evaluation and summary.decision != "unchanged":
+        parts.append(summary.evaluation.brief())
     reasons = summary.reasons[:1] if summary.decision == "unchanged" else summary.reasons
     lines = [
         headline(summary),

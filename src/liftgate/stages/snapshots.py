@@ -54,7 +54,7 @@ def restore_snapshot(project: Project, data_hash: str, target: Path) -> str:
                 if remote is None or not _copy(remote.odb, cache, data_hash):
                     raise InputError(
                         f"The run's data ({data_hash}) is in neither DVC's cache nor its remote.\n"
-                        "Rerun where it was trained, or set the remote that it was pushed to with `dvc remote`."
+                        "Rerun where it was trained, or add the remote that has it with `dvc remote`."
                     )
         checkout(str(target), cache.fs, load(cache, HashInfo("md5", data_hash)), cache, quiet=True)
         return str(build(cache, str(target), cache.fs, "md5", dry_run=True)[2].hash_info.value)

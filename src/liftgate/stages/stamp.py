@@ -14,7 +14,6 @@ _NOT_IN_STAGES = ("cli", "flows", "registry", "report", "scoring", "serving")
 
 # The libraries that can change a result, each with a file of its own that changes with its version.
 _LIBRARIES = {
-    "duckdb": "duckdb/__init__.py",
     "great-expectations": "great_expectations/deployment_version",
     "numpy": "numpy/version.py",
     "pandas": "pandas/_version_meson.py",

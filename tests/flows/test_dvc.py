@@ -1,0 +1,82 @@
+import json
+import shutil
+
+import pandas as pd
+from projects import actions, add_month, edit_params, git, liftgate, month, run, scores, shell, summary
+
+from liftgate import UpliftModel
+
+
+def test_dvc_sees_a_finished_run_as_clean_and_new_data_or_code_as_stale(project):
+    assert json.loads(shell(project, "dvc", "status", "--json").out) == {}
+    add_month(project, 1, month(2))
+    link = project / "artifacts/inputs/code/model"
+    upgraded = link.read_text() + "\n"
+    link.unlink()
+    link.write_text(upgraded)
+    assert {"inputs", "snapshot", "stack"} <= set(json.loads(shell(project, "dvc", "status", "--json").out))
+
+
+def test_dvc_repro_alone_gives_the_same_model_and_leaves_the_champion(project):
+    written = scores(project)
+    shutil.rmtree(project / "artifacts")
+    shell(project, "dvc", "repro", "--no-run-cache", "--force")
+    rebuilt = UpliftModel.load(project / "artifacts/model").predict(pd.read_csv(project / "customers.csv"))
+    assert abs(rebuilt["uplift"] - written["uplift"]).max() < 1e-6
+    assert actions(project) == [("promoted", 1)]
+    assert liftgate(project, "run").stages == ["ledger", "report"]
+
+
+def test_dvc_experiments_diffs_and_plots_work(project):
+    git(project, "add", "params.yaml", "dvc.lock")
+    git(project, "commit", "-m", "First run")
+    author = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    shell(project, "dvc", "exp", "run", "-S", "stack.draws=0", **author)
+    assert "stack.draws" in shell(project, "dvc", "params", "diff").out
+    assert "models.stack.gain" in shell(project, "dvc", "metrics", "diff").out
+    assert "Uplift curve" in shell(project, "dvc", "plots", "show", "--json").out
+    assert actions(project) == [("promoted", 1)]
+
+
+def test_a_rerun_matches_after_the_data_and_params_changed_and_dvc_collected_garbage(project):
+    first = summary(project)["run_id"]
+    add_month(project, 1, month(5))
+    edit_params(project, seed=3, data={"as_of": pd.Timestamp("2026-05-01").date()})
+    run(project)
+    shell(project, "dvc", "gc", "--workspace", "--force")
+    before = actions(project), (project / "dvc.lock").read_bytes()
+    assert "predictions: identical" in liftgate(project, "rerun", first).out
+    assert (actions(project), (project / "dvc.lock").read_bytes()) == before
+
+
+def test_a_fresh_clone_reruns_from_the_remote(project, tmp_path):
+    shell(project, "dvc", "remote", "add", "--default", "team", tmp_path / "remote")
+    add_month(project, 2)
+    run_id = run(project)["run_id"]
+    git(project, "add", "params.yaml", "dvc.lock", ".dvc/config")
+    git(project, "commit", "-m", "Second run")
+    git(tmp_path, "clone", project, "clone")
+    shutil.rmtree(project)
+    assert "predictions: identical" in liftgate(tmp_path / "clone", "rerun", run_id).out
+
+
+def test_a_rerun_that_differs_says_what_changed(project):
+    run_id = summary(project)["run_id"]
+    (file,) = (project / "mlruns" / run_id).rglob("receipt.json")
+    receipt = json.loads(file.read_bytes())
+    receipt["params"] = receipt["params"].replace("seed: 0", "seed: 1")
+    receipt["libraries"]["numpy"] = "1.0"
+    file.write_text(json.dumps(receipt))
+    said = liftgate(project, "rerun", run_id, status=4).out
+    for line in (
+        "predictions: different",
+        "data: the same",
+        "code: the same",
+        "numpy was 1.0",
+        "another seed",
+    ):
+        assert line in said
+
+
+def test_an_unknown_run_is_refused(project):
+    assert "liftgate history" in liftgate(project, "rerun", "0" * 32, status=2).err

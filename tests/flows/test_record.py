@@ -1,0 +1,108 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from projects import actions, add_month, alias, edit_params, history, liftgate, month, run, scores, store
+
+
+@pytest.fixture
+def two_champions(project):
+    """Version 2 has replaced version 1."""
+    edit_params(project, seed=1)
+    assert run(project)["decision"] == "rejected"
+    liftgate(project, "promote", 2, "--reason", "A trial of the new seed.")
+    return project
+
+
+def test_overrides_are_entries_and_move_the_alias(two_champions):
+    root, second = two_champions, scores(two_champions)
+    assert (alias(root), history(root)[-1]["reasons"][-1]) == (2, "A trial of the new seed.")
+    assert "from version 2 to version 1" in liftgate(root, "rollback").out
+    assert alias(root) == 1
+    assert actions(root) == [("promoted", 1), ("rejected", 2), ("override", 2), ("rollback", 2)]
+    assert not scores(root).equals(second)
+    pd.testing.assert_frame_equal(scores(root, "--version", 2), second)
+    assert "no earlier champion" in liftgate(root, "rollback", status=2).err
+    assert "'2', '1'" in liftgate(root, "promote", 7, "--reason", "x", status=2).err
+
+
+def test_a_run_after_a_rollback_does_not_undo_it(project):
+    add_month(project, 2, month(2, 12_000))
+    edit_params(project, outcomes={"model": "additive"})
+    assert run(project)["decision"] == "promoted"
+    liftgate(project, "rollback")
+    found = run(project, "--require-promotion", status=4)
+    assert (found["decision"], found["champion"]) == ("unchanged", 1)
+    edit_params(project, gate={"margin": 0.3})
+    assert run(project)["champion"] == alias(project) == 1
+
+
+def test_manual_approval_waits_for_promote(project):
+    add_month(project, 2, month(2, 12_000))
+    edit_params(project, outcomes={"model": "additive"}, gate={"approval": "manual"})
+    found = run(project)
+    assert (found["decision"], found["champion"]) == ("rejected", 1)
+    assert "liftgate promote 2" in found["next_step"]
+
+
+def test_a_champion_that_cannot_be_loaded_is_not_replaced(project):
+    shutil.rmtree(project / ".liftgate/registry/models")
+    shutil.rmtree(project / "mlruns/models")
+    add_month(project, 2, month(2, 12_000))
+    found = run(project)
+    assert (found["decision"], found["champion"]) == ("rejected", 1)
+    assert "liftgate promote 2" in found["next_step"]
+    liftgate(project, "promote", 2, "--reason", "Version 1 is lost.")
+    assert len(scores(project)) == 300
+
+
+def test_a_champion_of_another_outcome_is_not_replaced(project):
+    add_month(project, 1, month(1).rename(columns={"purchased": "renewed"}))
+    params = project / "params.yaml"
+    params.write_text(params.read_text().replace("purchased", "renewed"))
+    found = run(project)
+    assert (found["decision"], found["champion"]) == ("rejected", 1)
+    assert "'purchased'" in " ".join(found["reasons"])
+
+
+def test_a_champion_whose_effect_has_reversed_is_retired(project):
+    add_month(project, 2, month(2, 8000, effect=-1))
+    found = run(project)
+    assert ("retired", 1) in actions(project)
+    assert found["champion"] == alias(project) != 1
+
+
+def test_a_lost_ledger_comes_back_from_mlflow(two_champions):
+    before = history(two_champions)
+    shutil.rmtree(two_champions / ".liftgate")
+    assert history(two_champions) == before
+    assert len(scores(two_champions)) == 300
+
+
+def test_an_alias_moved_by_hand_is_put_back(two_champions):
+    store(two_champions).set_registered_model_alias("coupons", "champion", "1")
+    run(two_champions)
+    assert alias(two_champions) == 2
+
+
+def test_a_champion_that_no_ledger_explains_is_refused(project):
+    shutil.rmtree(project / ".liftgate")
+    store(project).delete_registered_model_tag("coupons", "liftgate.ledger")
+    assert "no ledger says why" in liftgate(project, "run", status=2).err
+    assert alias(project) == 1
+
+
+def test_another_store_is_refused(project):
+    (project / "mlflow.db").unlink()
+    assert "does not hold the decisions" in liftgate(project, "run", status=2).err
+    assert len(scores(project)) == 300
+
+
+@pytest.mark.parametrize(("change", "message"), [({"format": 2}, "format 2"), ({"entries": 5}, "damaged")])
+def test_a_newer_or_damaged_ledger_is_refused_by_name(project, change, message):
+    file = project / ".liftgate/registry/ledger.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | change))
+    said = liftgate(project, "history", status=2).err
+    assert message in said
+    assert "ledger.json" in said
