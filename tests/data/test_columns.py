@@ -69,6 +69,7 @@ VERDICTS = {
     "store_id": (random.choice([101, 205, 309, np.nan], ROWS), "category"),
     "zip": (random.choice(["01234", "02134", "90210"], ROWS), "category"),
     "sex": (random.choice(["F", "M", "f "], ROWS), "category"),
+    "grade": (random.choice(["F", "N", "T"], ROWS), "category"),
     "answer": (random.choice(["yes", "no", "maybe"], ROWS, p=[0.5, 0.495, 0.005]), "category"),
     "band": (random.choice(["18-24", "25-34", "65+"], ROWS), "category"),
     "city": ([f"c{n}" for n in random.zipf(1.1, ROWS)], "category"),

@@ -45,6 +45,39 @@ def test_spellings_of_a_level_share_its_code_and_the_rest_are_pooled():
     assert encoder.unseen(pd.DataFrame({"shop": shops})) == {"shop": 2}
 
 
+@pytest.mark.parametrize(
+    ("trained", "codes"),
+    [
+        (["EU", "NA"], [1, 1, 0]),
+        (["EU", None], [np.nan, np.nan, 0]),
+        (["EU", "NA", None, "EU"], [1, np.nan, 0]),
+    ],
+)
+def test_na_and_an_empty_cell_are_alike_unless_training_had_both(trained, codes):
+    encoder = fit(FRAME.assign(shop=trained * (40 // len(trained))))
+    np.testing.assert_array_equal(column(encoder, "shop", shop=["NA", None, "EU"]), codes)
+
+
+def test_the_stored_form_never_changes():
+    plain = {"levels": None, "gap_level": None}
+    stored = {
+        "anchor": "sent",
+        "columns": [
+            {"name": "age", "source": "age", "type": "number", **plain},
+            {"name": "days since seen", "source": "seen", "type": "date", **plain},
+            {
+                "name": "shop",
+                "source": "shop",
+                "type": "category",
+                **plain,
+                "levels": ["1", "Köln", "(other)"],
+            },
+        ],
+    }
+    assert fit(date="sent").to_dict() == stored
+    assert Encoder.from_dict(stored) == fit(date="sent")
+
+
 def test_a_returning_customers_own_label_is_not_stored():
     frame = FRAME.assign(customer=[f"c{n}" for n in range(12)] + ["regular"] * 28)
     assert fit(frame, id="customer").columns[2].levels == ("1", POOLED)

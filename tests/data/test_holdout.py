@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftgate import Experiment, simulate
-from liftgate.data.holdout import hash_values, in_holdout
+from liftgate.data.holdout import MISSING, KeyRule, hash_values, holdout_position, in_holdout, mix, unmix
 
 
 def held_out_ids(frame, **roles):
@@ -16,6 +16,7 @@ def held_out_ids(frame, **roles):
 @given(st.integers(-(2**53), 2**53))
 def test_a_number_hashes_alike_however_it_is_stored(number):
     forms = [[number], [float(number)], [str(number)], [f" {number}.0"], pd.array([number], dtype="Int64")]
+    forms += [[f"{number:,}"], [f"{number},0"]]
     assert len({hash_values(pd.Series(form))[0] for form in forms}) == 1
 
 
@@ -25,6 +26,77 @@ def test_long_ids_stay_distinct_and_lose_only_leading_zeros():
     assert len(set(hashes)) == 4
     assert (hash_values(pd.Series(["00" + id for id in ids])) == hashes).all()
     assert hash_values(pd.Series([2**63 - 1]))[0] == hashes[2]
+
+
+@given(st.integers(-(2**63), 2**64 - 1))
+def test_an_id_of_64_bits_hashes_as_its_text_does_among_any_others(number):
+    assert hash_values(pd.Series([number]))[0] == hash_values(pd.Series([str(number), "x"]))[0]
+
+
+@given(st.lists(st.text("abcxyz-_", min_size=1, max_size=30), min_size=1, max_size=8))
+def test_text_hashes_match_a_slow_reference(texts):
+    def slow(text):
+        value = mix(np.array([len(text)]))
+        for start in range(0, len(text), 8):
+            word = int.from_bytes(text[start : start + 8].encode().rjust(8, b"\0"), "little")
+            value = mix(value ^ np.uint64(word))
+        return value[0]
+
+    for dtype in ("str", object, "category"):
+        assert list(hash_values(pd.Series(texts, dtype=dtype))) == [slow(text) for text in texts]
+
+
+@pytest.mark.parametrize("pattern", ["{}", "C{:07}", "user{}@example.org", "{:020}1", "{:x}-客户"])
+def test_serial_ids_never_collide_and_fall_evenly(pattern):
+    hashes = hash_values(pd.Series([pattern.format(n) for n in range(70_000)]))
+    held_out = in_holdout(hashes, 0.3)
+    assert len(set(hashes)) == len(hashes)
+    assert abs(held_out.mean() - 0.3) < 4 * np.sqrt(0.21 / len(hashes))
+    assert abs(np.corrcoef(held_out[1:], held_out[:-1])[0, 1]) < 4 / np.sqrt(len(hashes))
+
+
+def test_the_hashes_that_stored_models_hold_never_change():
+    frame = pd.DataFrame(
+        {
+            "id": ["007", "Köln 12345678", "12345678901234567890123", None, None],
+            "amount": [0.1, -3, 1e30, None, None],
+            "day": ["2026-01-31 08:30", "1969-12-31", "2026-01-31", None, None],
+            "label": ["Yes", "优惠券", "1.5", "NA", None],
+        }
+    )
+    rule = KeyRule("id", ("amount", "day", "id", "label"), ("amount",), ("day",))
+    assert rule.row_hashes(frame).tolist() == [
+        2770339431062261551,
+        6994292257673345173,
+        957588706211633511,
+        7075214489168128142,
+        18048803154410659270,
+    ]
+    assert holdout_position(rule.unit_hashes(frame)).tolist() == [
+        3703395263635894804,
+        5655714001245291426,
+        3996311830508811392,
+        6937380330547671170,
+        2319211494415243652,
+    ]
+    assert np.diff(unmix(rule.row_hashes(frame))[3:]) == 1  # identical rows
+
+
+def test_a_stored_key_finds_its_rows_in_a_table_of_text():
+    texts = pd.DataFrame({"arm": ["a", "b"], "y": ["Y", "N"], "paid": "$1,200.50", "day": "31/01/2026"})
+    data = Experiment(
+        texts.assign(y=[1, 0], paid=1200.5), treatment="arm", outcome="y", control="a", date="day", key=texts
+    )
+    assert data.key.dates == ("day",)
+    rule = KeyRule(None, data.key.columns, ("paid", "y"), ("day",))
+    assert list(rule.row_hashes(texts.rename(columns=str.upper))) == list(data.row_hashes)
+
+
+def test_an_id_keeps_its_hash_through_a_file_of_scores():
+    assert list(hash_values(pd.Series(["'@ann", "'+4917", " "]))) == [
+        *hash_values(pd.Series(["@Ann", 4917])),
+        MISSING,
+    ]
 
 
 def test_a_missing_value_changes_no_other_hash():

@@ -83,6 +83,26 @@ def test_a_pinned_column_must_be_there_unless_it_is_excluded(ingest):
     assert len(ingest("arm,y\n0,1\n1,0\n", exclude=["x"])[0].frame) == 2
 
 
+def test_an_exclusion_holds_in_any_case_and_a_mistyped_one_is_reported(ingest):
+    found, params = ingest("arm,y,x,spend\n0,1,1,1\n1,0,2,2\n", exclude=["X", "spnd"], ignored=["spend"])
+    assert as_experiment(found.frame, params).features == ()
+    assert found.notices == [
+        "data.exclude names 'spnd', which is no column of the data. Did you mean 'spend'?"
+    ]
+
+
+def test_rows_keep_their_side_when_a_key_column_stops_being_a_feature(tmp_path):
+    rows = "".join(f"{n % 2};{n % 3 % 2};{n},5;{n % 28 + 1}.01.20{n % 20:02};k{n % 3}\n" for n in range(60))
+    (path := tmp_path / "a.csv").write_text("arm;y;paid;joined;kind\n" + rows)
+    pinned = pin_columns([path], Roles(treatment="arm", outcome="y"), Reading(), "a.csv")
+    assert [feature.type for feature in pinned.data.features] == ["date", "category", "number"]
+    hashes = []
+    for params in (pinned.data, pinned.data.model_copy(update={"features": ()})):
+        frame = read_training([path], params, as_of=TODAY, also=dict.fromkeys(pinned.key)).frame
+        hashes.append(list(as_experiment(frame, params, pinned.key).row_hashes))
+    assert hashes[0] == hashes[1]
+
+
 def test_probabilities_are_read_by_arm(ingest):
     found, params = ingest('arm,y,x,p_Mail,p_note\nnone,1,1,"0,25",a\nmail,0,2,"0,5",b\n', propensity="p")
     np.testing.assert_array_equal(

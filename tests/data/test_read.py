@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from liftgate.data import delimited, tables
 from liftgate.data.cells import CellError
 from liftgate.data.read import read_batches, read_header, read_table
-from liftgate.data.sources import find_files
+from liftgate.data.sources import find_files, parquet_parts
 from liftgate.errors import InputError
 from liftgate.params.data import Reading
 
@@ -158,6 +158,9 @@ def test_gzip_whole_and_cut_short(read):
         ("joined", ["31/01/2024", "01/31/2024", ""], r"line 5 .* another order"),
         ("joined", ["31/01/24", "", ""], r"line 4 .* '31/01/24' has a two-digit year"),
         ("joined", ["2024-02-30", "", ""], r"line 4 .* is not a date"),
+        ("joined", ["today", "", ""], r"line 4 .* is not a date"),
+        ("joined", ["202411", "", ""], r"line 4 .* is not a date"),
+        ("joined", ["31-Jan-24", "", ""], r"line 4 .* has a two-digit year"),
         ("joined", ["45353", "", ""], r"line 4 .* is not a date"),
     ],
 )
@@ -302,6 +305,14 @@ def test_a_parquet_folder_is_one_table_with_its_partitions(tmp_path):
     (folder,) = find_files("export", tmp_path)
     found = read_table(folder, {"n": "number", "month": "text"}, Reading())
     assert found.to_dict("list") == frame.to_dict("list")
+
+
+def test_one_part_of_a_parquet_folder_keeps_its_partition(tmp_path):
+    pd.DataFrame({"n": [1, 2, 3], "month": ["01", "01", "02"]}).to_parquet(tmp_path, partition_cols=["month"])
+    (last,) = read_batches(
+        tmp_path, {"n": "number", "month": "text"}, Reading(), 9, part=parquet_parts(tmp_path)[1]
+    )
+    assert last.to_dict("list") == {"n": [3], "month": ["02"]}
 
 
 def test_a_workbook_with_a_title_and_other_sheets(tmp_path):

@@ -138,6 +138,8 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
     has_digit = flags(pc.match_substring_regex(tidied, "[0-9]"))
     if counts[has_digit].sum() * 2 < counts[filled].sum() and filled.sum() > 2 * _FEW:
         return _as_category(name, texts, places)
+    if _are_initials(tidied):
+        return _as_category(name, texts, places)
     found = numbers.interpret(tidied)
     if not found.word.any() or _mostly(filled & ~found.word & ~found.truth, found.word, counts):
         return _as_number(name, np.where(np.isnan(found.point), found.comma, found.point)[places], dated)
@@ -154,6 +156,12 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
     if len(units) > _FEW and not units.null_count and len(units.field("unit").unique()) == 1:
         suspicion = Verdict(None, "its numbers have a unit beside them; remove it to use them")
     return verdict, suspicion
+
+
+def _are_initials(tidied: pa.Array) -> bool:
+    """Y and N are yes and no, and so are T and F, but N and F would be one number."""
+    letters = set(tidied.drop_null().unique()[:5].to_pylist())
+    return letters <= {*"yntf"} and not (letters <= {*"yn"} or letters <= {*"tf"})
 
 
 def _mostly(good: NDArray[np.bool_], stray: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:

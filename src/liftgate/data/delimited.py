@@ -127,8 +127,8 @@ class Delimited:
                 raise self._first_fault() from None
         except UnicodeError:
             raise InputError(
-                f"{self.name} is not {self._encoding} text. Name its encoding, such as gbk, cp1252 or utf-16, "
-                f"with {setting('encoding', 'NAME')}, or save it as UTF-8."
+                f"{self.name} is not {self._encoding} text. Name its encoding, such as gbk, cp1252 or "
+                f"utf-16, with {setting('encoding', 'NAME')}, or save it as UTF-8."
             ) from None
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or "it is cut short, damaged or not gzip"

@@ -108,6 +108,12 @@ class Experiment:
         return codes
 
     @cached_property
+    def campaign_size(self) -> int:
+        """The rows in an average campaign of the whole table, also when asked of a part of it."""
+        campaigns = len(label_codes(self.frame[self.roles.campaign])[1]) if self.roles.campaign else 1
+        return max(round(len(self) / max(campaigns, 1)), 1)
+
+    @cached_property
     def declared_propensity(self) -> NDArray[np.float64] | None:
         """Rows × arms, from the `propensity` columns; None if there are none."""
         if self.roles.propensity is None:
@@ -115,10 +121,10 @@ class Experiment:
         return declared_probabilities(self.frame, self.roles.propensity, self.arms)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
-        """Some of the rows, which keep their arms' numbers and their hashes."""
+        """Some of the rows, which keep their arms' numbers, their hashes and the campaign's size."""
         part = copy.copy(self)
         part.frame, part.w, part.y = self.frame.iloc[rows], self.w[rows], self.y[rows]
-        part.row_hashes = self.row_hashes[rows]
+        part.campaign_size, part.row_hashes = self.campaign_size, self.row_hashes[rows]
         part.unit_hashes = self.unit_hashes[rows] if self.key.unit else part.row_hashes
         for derived in ("groups", "strata", "declared_propensity"):
             vars(part).pop(derived, None)

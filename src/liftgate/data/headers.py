@@ -56,11 +56,19 @@ def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
     wanted = [*single.values(), *roles.strata, *roles.exclude]
     names = {name: header[place] for name, place in locate(wanted, header, optional=wanted).items()}
     spelled: dict[str, object] = {role: names.get(name, name) for role, name in single.items()}
-    if spelled["treatment"] == spelled["outcome"]:
-        raise InputError(f"{roles.outcome!r} is both the treatment and the outcome. Name two columns.")
     for role in ("strata", "exclude"):
         spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
-    return roles.model_copy(update=spelled)
+    return _distinct(roles.model_copy(update=spelled))
+
+
+def _distinct(roles: Roles) -> Roles:
+    """Other roles may share a column, as a date and a campaign often do."""
+    others = [(role, getattr(roles, role)) for role in SINGLE_ROLES] + [("strata", n) for n in roles.strata]
+    for own, name in others[:2]:
+        for role, other in others:
+            if other == name and role != own and (own, role) != ("treatment", "dose"):
+                raise InputError(f"{name!r} is both the {own} and the {role}. Name two columns.")
+    return roles
 
 
 def select(frame: pd.DataFrame, wanted: Iterable[str], optional: Iterable[str] = ()) -> dict[str, pd.Series]:

@@ -20,6 +20,8 @@ Hashes = NDArray[np.uint64]
 MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
 _HOLDOUT_SALT = np.uint64(0x6C69667467617465)
 _BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
+_WHOLE_NUMERAL = r"[+-]?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.0{0,8}|,00?)?"  # 1234, 1,234 or 1234,0
+_FRACTION = r"[+-]?([0-9]{0,7}\.[0-9]+|[0-9](\.[0-9]+)?e-[0-9]{2})"
 _TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -131,10 +133,11 @@ def _hash_texts(texts: pa.Array) -> Hashes:
     hashes[flags(pc.equal(texts, ""))] = MISSING
     for word, truth in _TRUTH_WORDS.items():
         hashes[flags(pc.equal(texts, word))] = mix(np.array([truth], dtype=np.uint64))
-    fraction = matches(texts, r"[+-]?[0-9]{0,7}\.[0-9]+|[+-]?[0-9](\.[0-9]+)?e-[0-9]{2}")
+    fraction = matches(texts, _FRACTION)
     hashes[fraction] = _hash_floats(texts.filter(fraction).cast(pa.float64()).to_numpy())
-    if (whole := matches(texts, r"[+-]?[0-9]{1,30}(\.0{0,8})?")).any():
-        halves = np.frombuffer(texts.filter(whole).cast(pa.decimal128(38, 0)).buffers()[1], "<u8")
+    if (whole := matches(texts, _WHOLE_NUMERAL)).any():
+        digits = pc.replace_substring_regex(texts.filter(whole), ",00?$|,", "")
+        halves = np.frombuffer(digits.cast(pa.decimal128(38, 0)).buffers()[1], "<u8")
         hashes[whole] = mix(halves[: 2 * whole.sum() : 2])
     return np.asarray(hashes[encoded.indices.to_numpy()])
 

@@ -50,7 +50,7 @@ def pin_columns(
     verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
     verdicts |= {name: Verdict("category") for name in chosen if name not in (*types, *roles.exclude)}
     features, left_out = features_and_rest(verdicts)
-    _try_reading(tables, types, features, reading)
+    _try_reading(tables, types, features, reading, roles.outcome)
     assigned = read_arms(tables, roles, reading)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
@@ -107,7 +107,11 @@ def _judge_columns(
 
 
 def _try_reading(
-    tables: Sequence[Table], roles: Mapping[str, ColumnType], features: Sequence[Feature], reading: Reading
+    tables: Sequence[Table],
+    roles: Mapping[str, ColumnType],
+    features: Sequence[Feature],
+    reading: Reading,
+    outcome: str,
 ) -> None:
     """Meet a stray word or an ambiguous date now, while the options that settle it are at hand."""
     for table in tables:
@@ -116,9 +120,12 @@ def _try_reading(
         for _ in first_batches(tables, {**roles, **{item.name: item.type for item in features}}, reading):
             pass
     except CellError as error:
-        if error.column is None or error.column in roles:
+        if error.column == outcome:
+            advice = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
+        elif error.column is not None and error.column not in roles:
+            advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
+        else:
             raise
-        advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
         raise CellError(f"{error}\n{advice}", error.public) from None
 
 
