@@ -21,12 +21,12 @@ SERIES = (BLUE, ORANGE, "#1d7f63", "#8a4fa3", "#b23a55", "#6b6b1f")
 
 # In inches. The chart is about as wide as a phone, where its type must still be legible.
 HEIGHT = 2.2
-_WIDTH, _RIGHT, _BOTTOM, _LINE = 4.8, 0.25, 0.52, 0.22
-_TYPE_SIZE = 10.5
+_WIDTH, _RIGHT, _BOTTOM, _LINE = 4.8, 0.25, 0.54, 0.23
+_TYPE_SIZE = 11
 _CJK_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "WenQuanYi Zen Hei")
 
 
-def new_chart(title: str, across: str, *, keys: int = 0, height: float = HEIGHT, left: float = 0.55) -> Axes:
+def new_chart(title: str, across: str, *, keys: int = 0, height: float = HEIGHT, left: float = 0.65) -> Axes:
     """Axes with fixed margins, since a layout engine would cost as much as the drawing.
 
     `title` names the vertical scale, and `keys` is the number of entries that the legend will have.

@@ -99,18 +99,17 @@ def calibration(evaluation: Evaluation, model: str | None = None) -> Figure:
 
 
 def overlap(findings: Iterable[Finding]) -> Figure:
-    """For each arm, how likely its own rows and the controls were to get it."""
+    """For each arm, how likely its own rows and the controls were to get it. Each side has its own scale."""
     table = _table(findings, OVERLAP)
     arms = list(dict.fromkeys(row["arm"] for row in table))
-    names = [shortened(arm, _LABEL) for arm in arms]
+    names = [quoted(shortened(arm, _LABEL - 2)) for arm in arms]
     axes = _listing_chart("Rows, by their chance of the arm", "Chance of the arm", names, 0.4, keys=2)
     keys: dict[str, Artist] = {}
     for place, arm in enumerate(arms):
         bins = [row for row in table if row["arm"] == arm]
         edges = [bins[0]["low"], *(row["high"] for row in bins)]
         counts = np.array([[row["treated"], row["controls"]] for row in bins]).T
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        up, down = 0.45 * shares / (shares.max() or 1)
+        up, down = 0.45 * counts / np.maximum(counts.max(axis=1, keepdims=True), 1)
         keys["Got the arm"] = axes.stairs(place - up, edges, baseline=place, fill=True, color=BLUE)
         keys["Control"] = axes.stairs(place + down, edges, baseline=place, fill=True, color=ORANGE)
     axes.set_xlim(0, 1)
@@ -155,7 +154,7 @@ def _depth_chart(title: str, across: str = "Share of customers treated, best fir
 
 def _listing_chart(title: str, across: str, names: Sequence[str], line: float, keys: int) -> Axes:
     """A line for each name, from the top down, each at least `line` inches high."""
-    left = 0.25 + 0.088 * max(map(width_of, names))
+    left = 0.25 + 0.092 * max(map(width_of, names))
     axes = new_chart(title, across, keys=keys, height=max(HEIGHT, line * len(names)), left=left)
     axes.set_yticks(range(len(names)), names, **type_style())
     axes.set_ylim(len(names) - 0.5, -0.5)

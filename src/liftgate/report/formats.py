@@ -8,7 +8,7 @@ from typing import Self
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Evaluation
 
-_MOST_DECIMALS = 12
+_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Format:
         """Three significant digits for the largest of `values`."""
         sizes = (max(abs(v.low), abs(v.high)) if isinstance(v, Interval) else abs(v) for v in values)
         size = max(sizes, default=0) * factor
-        decimals = 2 - math.floor(math.log10(size)) if size > 10**-_MOST_DECIMALS else 0
+        decimals = 2 - math.floor(math.log10(size)) if _NEGLIGIBLE < size < math.inf else 0
         return cls(max(decimals, 0), factor, unit)
 
     def plain(self, value: float) -> str:
@@ -61,16 +61,9 @@ def quoted(label: str) -> str:
 
 def share(value: float) -> str:
     """A whole percentage, which says 0% or 100% only when that is so."""
-    if 0 < value < 0.005:
+    if 0 < value <= 0.005:
         return "<1%"
     return ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
-
-
-def cell(value: str | float | None) -> str:
-    """A value of unknown kind, from a check's table."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    return (Format(0) if isinstance(value, int) else Format.fitting(value)).plain(value)
 
 
 def shortened(label: str, width: int) -> str:

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from liftgate.checks.results import Row
 from liftgate.evaluation.intervals import Interval
-from liftgate.evaluation.results import Profit, ProfitPoint
+from liftgate.evaluation.results import GroupEffect, Profit, ProfitPoint
 from liftgate.findings import Finding
 from liftgate.learners.importance import Importance
+from liftgate.report.formats import Format
 
 _LISTED_FEATURES = 8
 _NOTABLE = 0.2  # of the leading feature's spread
@@ -30,6 +32,13 @@ class Span:
         return round(100 * (value - self.low) / (self.high - self.low), 1) if self.high > self.low else 50
 
 
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: list[str]
+    words: bool  # set to the left; numbers go to the right
+
+
 def depth_rows(profit: Profit) -> list[ProfitPoint]:
     """Every tenth of the list, and the place where the policy stops."""
     tenths = (point for point in profit.points if round(point.depth * 100) % 10 == 0)
@@ -37,17 +46,41 @@ def depth_rows(profit: Profit) -> list[ProfitPoint]:
     return sorted([*others, profit.chosen], key=lambda point: point.depth)
 
 
+def group_effects(groups: Iterable[GroupEffect]) -> list[Interval | None]:
+    return [effect for group in groups for effect in group.effects.values()]
+
+
+def columns(rows: Sequence[Row]) -> list[Column]:
+    """A check's table as text. Each column has one precision, and an empty column is left out."""
+    found = []
+    for key in dict.fromkeys(key for row in rows for key in row):
+        values = [row.get(key) for row in rows]
+        fractions = [value for value in values if isinstance(value, float)]
+        number = Format.fitting(*fractions)
+        cells = [number.plain(value) if isinstance(value, int | float) else value or "" for value in values]
+        if any(cells):
+            found.append(
+                Column(key.replace("_", " "), cells, any(isinstance(value, str) for value in values))
+            )
+    return found
+
+
 def leading_features(importance: Importance) -> tuple[list[str], list[str]]:
-    """Those that move the effect, and of the rest those that move the outcome."""
-    effect = _notable(importance.effect)
-    outcome = [name for name in _notable(importance.outcome) if name not in effect]
-    return effect[:_LISTED_FEATURES], outcome[:_LISTED_FEATURES]
+    """Those that move the effect, and of the rest those that move the outcome.
+
+    A strong predictor of the outcome always leaks a little into an estimated effect, so a feature must stand
+    at least half as high among the movers of the effect as among those of the outcome.
+    """
+    effect, outcome = _against_the_leader(importance.effect), _against_the_leader(importance.outcome)
+    movers = [name for name, standing in effect.items() if standing > max(_NOTABLE, outcome[name] / 2)]
+    others = [name for name, standing in outcome.items() if standing > _NOTABLE and name not in movers]
+    return movers[:_LISTED_FEATURES], others[:_LISTED_FEATURES]
 
 
 def by_urgency(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _URGENCY.index(finding.status))
 
 
-def _notable(spreads: Mapping[str, float]) -> list[str]:
-    largest = max(spreads.values(), default=0)
-    return [name for name, spread in spreads.items() if spread > _NOTABLE * largest]
+def _against_the_leader(spreads: Mapping[str, float]) -> dict[str, float]:
+    largest = max(spreads.values(), default=0) or 1
+    return {name: spread / largest for name, spread in spreads.items()}

@@ -16,7 +16,7 @@ from liftgate.report.canvas import inline_svg
 from liftgate.report.summary import Summary
 
 # A command stands in backticks, or runs from a colon to the end of its line.
-_COMMAND = re.compile(r"`(liftgate [^`\n]+)`|(?<=: )(liftgate [^\n]+)")
+_COMMAND = re.compile(r"`(liftgate [^`]+)`|(?<=: )(liftgate .+)")
 
 
 def render(summary: Summary, history: Sequence[Mapping[str, Any]], model: UpliftModel | None) -> str:
@@ -34,13 +34,20 @@ def render(summary: Summary, history: Sequence[Mapping[str, Any]], model: Uplift
     )
 
 
-def _with_commands(text: str) -> Markup:
-    """Escaped, with liftgate's commands set as code."""
+def _prose(message: str) -> Markup:
+    """A message, escaped, with its lines apart and liftgate's commands set as code."""
+    lines = (
+        Markup('<span class="line">{}</span>').format(_with_commands(line)) for line in message.splitlines()
+    )
+    return Markup("\n").join(lines)
+
+
+def _with_commands(line: str) -> Markup:
     marked, done = Markup(), 0
-    for found in _COMMAND.finditer(text):
-        marked += Markup("{}<code>{}</code>").format(text[done : found.start()], found[1] or found[2])
+    for found in _COMMAND.finditer(line):
+        marked += Markup("{}<code>{}</code>").format(line[done : found.start()], found[1] or found[2])
         done = found.end()
-    return marked + text[done:]
+    return marked + line[done:]
 
 
 @cache
@@ -55,10 +62,9 @@ def _environment() -> Environment:
     environment.filters |= {
         "whole": "{:,}".format,
         "as_typed": "{:,.15g}".format,
-        "cell": formats.cell,
         "quoted": formats.quoted,
         "share": formats.share,
-        "with_commands": _with_commands,
+        "prose": _prose,
     }
     environment.globals |= {
         "chart": inline_svg,
