@@ -1,6 +1,6 @@
 """Kills `liftgate run` at a chosen point, and checks what it leaves.
 
-`python tests/faults.py` is the whole sweep. With `--small-disk FOLDER`, a folder on a file system of some tens
+`python tests/faults.py` is the whole sweep. With `--small-disk FOLDER`, a folder on a file system of tens
 of megabytes that may be filled, it also runs out of space at many points.
 """
 
