@@ -7,7 +7,7 @@ import io
 import subprocess
 import sys
 import tracemalloc
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -161,7 +161,8 @@ def test_gzip_whole_and_cut_short(read):
         ("joined", ["today", "", ""], r"line 4 .* is not a date"),
         ("joined", ["202411", "", ""], r"line 4 .* is not a date"),
         ("joined", ["31-Jan-24", "", ""], r"line 4 .* has a two-digit year"),
-        ("joined", ["45353", "", ""], r"line 4 .* is not a date"),
+        ("joined", ["45353", "", ""], r"line 4 .* a spreadsheet's count of days"),
+        ("joined", ["31/01/2024 25:00", "", ""], r"line 4 .* is not a date"),
     ],
 )
 def test_a_doubtful_value_is_named_but_not_in_public(read, column, values, message):
@@ -282,6 +283,15 @@ def test_a_date_is_right_or_refused(tmp_path_factory, days, pattern):
     else:
         with pytest.raises(CellError, match="day or the month"):
             read_table(path, {"day": "date"}, Reading())
+
+
+@given(st.datetimes(datetime(1900, 1, 2)), st.integers(-720, 720))
+def test_a_time_is_moved_to_utc(tmp_path_factory, moment, minutes):
+    moment = moment.replace(microsecond=0, year=2024)
+    local = moment.replace(tzinfo=UTC).astimezone(timezone(timedelta(minutes=minutes)))
+    path = tmp_path_factory.mktemp("times") / "a.csv"
+    path.write_text(f"at\n{local:%d %b %Y %I:%M:%S %p %z}\n{moment:%Y/%m/%d %H:%M:%S}\n")
+    assert list(read_table(path, {"at": "date"}, Reading())["at"]) == [moment, moment]
 
 
 def test_parquet_keeps_its_types_meaning(tmp_path):

@@ -25,17 +25,19 @@ Moments = NDArray[np.datetime64]
 
 _NO_DAY = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL's missing date
 _DAY_AND_TIME = r"^(?P<day>.*?)(?:[t ,]+(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
-# Patterns for days whose parts have been set apart by spaces.
-_CLEAR_DAYS = ("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
+# Patterns for days whose parts have been set apart by spaces, under the shape of text that they suit.
+_CLEAR_DAYS = {
+    "[0-9]{4} .*": ("%Y %m %d", "%Y %m"),
+    ".*[a-z].* [0-9]{4}": ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+}
 _SPACINGS = (
     (r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1 \2 \3"),
     (r"([a-z]+)", r" \1 "),
     (r"[-/., 年月日]+", " "),
 )
-_TIME = re.compile(
-    r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
+_TIME = (
+    r"^(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
 
 
@@ -67,6 +69,9 @@ class DateReader:
         found = Readings._make(part[places] for part in interpret(distinct, self._reading))
         if (unread := found.word | found.short_year).any():
             row = int(unread.argmax())
+            if matches(texts[row : row + 1], r" *[0-9]{5}([.,][0-9]+)? *").any():
+                remedy = "Format the column as dates in the spreadsheet, and save it again."
+                raise BadValueError(row, "looks like a spreadsheet's count of days", remedy)
             example = pattern or "2026-03-31"
             problem = "has a two-digit year" if found.short_year[row] else f"is not a date like {example}"
             remedy = f"Correct it, or say how days are written with {setting('date_format', '%d/%m/%Y')}."
@@ -105,7 +110,7 @@ def interpret(texts: pa.Array, reading: Reading) -> Readings:
     texts = tidy(texts, (*reading.missing, *_NO_DAY))
     (day_of, days), (time_of, times) = map(distinct_texts, pc.extract_regex(texts, _DAY_AND_TIME).flatten())
     spaced = _spaced(days)
-    clock = np.array([_seconds(time) for time in times.to_pylist()], dtype="timedelta64[s]")[time_of]
+    clock = _since_midnight(times)[time_of]
     day_first, month_first = (read[day_of] + clock for read in _read_days(days, spaced, reading.date_format))
     unread = flags(texts.is_valid()) & np.isnat(day_first) & np.isnat(month_first)
     short = matches(spaced, "[0-9]{1,2} ([0-9]{1,2}|[a-z]{3}) [0-9]{2}")[day_of]
@@ -123,32 +128,36 @@ def _read_days(days: pa.Array, spaced: pa.Array, date_format: str | None) -> tup
     clear = np.full(len(days), "NaT", dtype="datetime64[D]")
     if date_format:
         # A time may always follow, so only the format's day matters.
-        clear = _fill(clear, days, re.split(r"[T ,]*%[HI]", date_format)[0])
-    for pattern in _CLEAR_DAYS:
-        clear = _fill(clear, spaced, pattern)
+        clear = _fill(clear, days, ".*[0-9].*", re.split(r"[T ,]*%[HI]", date_format)[0])
+    for shape, patterns in _CLEAR_DAYS.items():
+        clear = _fill(clear, spaced, shape, *patterns)
     if date_format:
         return clear, clear
-    return _fill(clear, spaced, _DAY_FIRST), _fill(clear, spaced, _MONTH_FIRST)
+    shape = "[0-9]{1,2} [0-9]{1,2} [0-9]{4}"
+    return _fill(clear, spaced, shape, "%d %m %Y"), _fill(clear, spaced, shape, "%m %d %Y")
 
 
-def _fill(known: Moments, texts: pa.Array, pattern: str) -> Moments:
-    """`known`, with the days that `pattern` reads where it had none."""
-    # pandas reads the words "today" and "now" under any pattern.
-    rows, filled = np.isnat(known) & flags(pc.match_substring_regex(texts, "[0-9]")), known.copy()
-    if rows.any():
-        filled[rows] = pd.to_datetime(
-            texts.filter(rows).to_pylist(), format=pattern, errors="coerce"
-        ).to_numpy()
-    return filled
+def _fill(known: Moments, texts: pa.Array, shape: str, *patterns: str) -> Moments:
+    """`known`, with the days that `patterns` read where it had none."""
+    days, suitable = known.copy(), matches(texts, shape)
+    for pattern in patterns:
+        if (rows := suitable & np.isnat(days)).any():
+            days[rows] = pd.to_datetime(texts.filter(rows).to_pylist(), format=pattern, errors="coerce")
+    return days
 
 
-def _seconds(text: str | None) -> int | None:
-    """Seconds from midnight UTC, or None for something that is no time."""
-    if not text:
-        return 0
-    if not (found := _TIME.fullmatch(text)):
-        return None
-    hour, minute, second, half, sign, zone_hour, zone_minute = found.groups(default="0")
-    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
-    offset = (int(zone_hour) * 60 + int(zone_minute)) * (-1 if sign == "-" else 1)
-    return (hours * 60 + int(minute) - offset) * 60 + int(second)
+def _since_midnight(times: pa.Array) -> NDArray[np.timedelta64]:
+    """In UTC, with NaT for something that is no time."""
+    parts = pc.extract_regex(times, _TIME)
+    hour, minute, second, half, sign, zone_hour, zone_minute = (
+        part.fill_null("") for part in parts.flatten()
+    )
+    hours, minutes, seconds, zone_hours, zone_minutes = (
+        pc.ascii_lpad(part, 1, "0").cast(pa.int64()).to_numpy()
+        for part in (hour, minute, second, zone_hour, zone_minute)
+    )
+    hours = np.where(flags(pc.equal(half, "")), hours, hours % 12 + 12 * flags(pc.equal(half, "pm")))
+    offset = (zone_hours * 60 + zone_minutes) * np.where(flags(pc.equal(sign, "-")), -1, 1)
+    clock = ((hours * 60 + minutes - offset) * 60 + seconds).astype("timedelta64[s]")
+    clock[flags(parts.is_null()) & flags(pc.not_equal(times, ""))] = np.timedelta64("NaT", "s")
+    return np.asarray(clock)

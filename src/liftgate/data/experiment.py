@@ -192,7 +192,10 @@ def _declared_types(features: Iterable[str | Feature]) -> dict[str, FeatureType 
 
 def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, FeatureType]:
     types: dict[str, FeatureType] = {item.name: item.type for item in features if item.type != "category"}
-    return types | {roles.outcome: "number"} | ({roles.date: "date"} if roles.date else {})
+    types[roles.outcome] = "number"
+    if roles.date:
+        types[roles.date] = "date"
+    return types
 
 
 def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd.DataFrame:

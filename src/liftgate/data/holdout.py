@@ -90,7 +90,9 @@ def unmix(hashes: Hashes) -> Hashes:
 def hash_values(column: pd.Series) -> Hashes:
     """Hash what each value means: 123, 123.0, "123" and "00123" agree, as do "North" and " north"."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return np.append(hash_values(column.cat.categories.to_series()), MISSING)[column.cat.codes]
+        return np.append(hash_values(column.cat.categories.to_series()), MISSING).take(
+            np.asarray(column.cat.codes, np.intp)
+        )
     hashes = np.empty(len(column), dtype=np.uint64)
     for start in range(0, len(column), _BLOCK_ROWS):
         hashes[start : start + _BLOCK_ROWS] = _hash_block(column.iloc[start : start + _BLOCK_ROWS])
