@@ -126,6 +126,8 @@ class ArmTest:
             squares = term * term
             skew += float((squares * term) @ ((1 - 2 * chance) / np.sqrt(variance)))
             kurtosis += float((squares * squares) @ (1 / variance - 6))
+        if skew * z < 0 and skew * skew > 0.9 * kurtosis:
+            return 0.0  # all the jumps go the other way, so this tail is lighter than a normal's
         return max(skew * copysign(1, z), sqrt(max(kurtosis, 0)))
 
 

@@ -1,8 +1,10 @@
 """Runs Great Expectations. Only counts come back, since its results and errors quote cells."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import great_expectations as gx
@@ -20,11 +22,14 @@ from great_expectations.expectations.registry import (
 from liftgate.errors import InputError, suggestion
 from liftgate.params.checks import Expectation
 
+_AGGREGATES = re.compile("_(mean|stdev|sum|count|proportion)_")  # a minimum or a median is some row's cell
+
 
 @dataclass(frozen=True)
 class Verdict:
     met: bool
     unexpected: int | None = None  # rows; None for an expectation about a whole column or table
+    observed: float | None = None  # of such an expectation, if it is an aggregate
     evaluated: bool = True
 
 
@@ -76,4 +81,10 @@ def _verdict(result: Any) -> Verdict:
     if errors.get("raised_exception", bool(errors)):
         return Verdict(False, evaluated=False)
     unexpected = result.result.get("unexpected_count")
-    return Verdict(bool(result.success), None if unexpected is None else int(unexpected))
+    observed = result.result.get("observed_value")
+    aggregate = _AGGREGATES.search(result.expectation_config.type) and isinstance(observed, Real)
+    return Verdict(
+        bool(result.success),
+        None if unexpected is None else int(unexpected),
+        float(observed) if aggregate else None,
+    )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftgate.checks.assignment import Floats, cross_count
-from liftgate.checks.balance import effective_sizes
+from liftgate.checks.balance import effective_sizes, inverse
 from liftgate.checks.results import Row, passed
 from liftgate.checks.segments import MAX_UNSUPPORTED
 from liftgate.data.experiment import Experiment
@@ -17,10 +17,8 @@ _HISTOGRAM_BINS = 20
 _WHY = "No adjustment can compare arms among units that only one of them has (positivity)."
 
 
-def check_propensities(
-    data: Experiment, probabilities: Floats, supported: NDArray[np.bool_], weights: Floats
-) -> Finding:
-    """`weights` are 1/propensity of each row's own arm, and zero where it is not `supported`."""
+def check_propensities(data: Experiment, probabilities: Floats, supported: NDArray[np.bool_]) -> Finding:
+    weights = own_weights(data, probabilities, supported)
     table = tuple(_histogram(data, probabilities))
     unsupported = int((~supported).sum())
     kept = np.bincount(data.w[supported], minlength=len(data.arms))
@@ -50,6 +48,11 @@ def check_propensities(
         message = f"{lacking}\nThey are left out, so the effects are those among the other rows."
         return Finding(name=NAME, status="warn", message=message, remedy=remedy, table=table)
     return passed(NAME, f"Every row had a chance of every arm. {worth}.", table)
+
+
+def own_weights(data: Experiment, probabilities: Floats, supported: NDArray[np.bool_]) -> Floats:
+    """1/propensity of each row's own arm, and zero where it is not `supported`."""
+    return inverse(probabilities[np.arange(len(data)), data.w]) * supported
 
 
 def _cause(data: Experiment, probabilities: Floats) -> str:

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.checks.assignment import Floats
-from liftgate.checks.balance import check_randomized_balance, check_weighted_balance, inverse
+from liftgate.checks.balance import check_randomized_balance, check_weighted_balance
 from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.imbalance import measure_imbalance
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
-from liftgate.checks.overlap import check_propensities
+from liftgate.checks.overlap import check_propensities, own_weights
 from liftgate.checks.quarantine import rows_to_quarantine
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.results import Findings, untestable, with_waivers
@@ -122,9 +122,9 @@ class _Suite:
 
     def overlap(self, probabilities: Floats, supported: NDArray[np.bool_]) -> list[Finding]:
         data, survey = self.data, self.survey
-        weights = inverse(probabilities[np.arange(len(data)), data.w]) * supported
-        findings = [check_propensities(data, probabilities, supported, weights)]
+        findings = [check_propensities(data, probabilities, supported)]
         if not data.randomized:
+            weights = own_weights(data, probabilities, supported)
             # Segments wait until now, so that one feature's gap never hides a wider lack of overlap.
             findings += [check_segments(survey, self.gaps), check_weighted_balance(survey, weights)]
         return with_waivers([*findings, check_sensitivity(data)], self.params)

@@ -1,5 +1,6 @@
 """One pass over an experiment's features, shared by the checks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from liftgate.checks.assignment import Assignment, Floats, cross_count
 from liftgate.checks.bins import Bins, bin_category, bin_numbers, edge_sample, mid_ranks
 from liftgate.data.encoding import POOLED, Column, Encoder
 from liftgate.data.experiment import Experiment
+
+_CELLS = 200_000  # of the matrix, encoded at once
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,8 @@ class Survey:
         arms, outcomes = len(self.data.arms), self.outcome.size
         cells = (self.data.w * outcomes + self.outcome.codes).astype(np.uint32)
         tallies = []
-        for column in self.encoder.columns:
-            values, levels = self.values(column), column.levels
+        for column, values in self._encoded(self.encoder.columns):
+            levels = column.levels
             bins = bin_category(values, levels) if levels else bin_numbers(values, self._sample)
             joint = bins.codes * np.uint32(arms * outcomes)
             joint += cells
@@ -84,10 +87,7 @@ class Survey:
         return tallies
 
     def values(self, column: Column) -> NDArray[np.float32]:
-        """One column of the models' matrix, so that no second copy of it all is ever held."""
-        anchor = self.encoder.anchor if column.type == "date" else None
-        needed = self.data.frame[[column.source, *filter(None, [anchor])]]
-        return Encoder((column,), anchor).transform(needed)[:, 0]
+        return next(self._encoded((column,)))[1]
 
     def by_arm(self, bins: Bins, weights: Floats) -> Floats:
         """The sums of `weights`, as bins × arms."""
@@ -114,6 +114,16 @@ class Survey:
         if open_below:
             return "present" if open_above else f"at most {end}"
         return f"at least {start}" if open_above else f"from {start} to {end}"
+
+    def _encoded(self, columns: tuple[Column, ...]) -> Iterator[tuple[Column, NDArray[np.float32]]]:
+        """The models' matrix a few columns at a time, so that no second copy of it all is ever held."""
+        step, anchor = max(_CELLS // len(self.data), 1), self.encoder.anchor
+        for start in range(0, len(columns), step):
+            group = columns[start : start + step]
+            needed = self.data.frame[[*(column.source for column in group), *filter(None, [anchor])]]
+            yield from zip(
+                group, np.ascontiguousarray(Encoder(group, anchor).transform(needed).T), strict=True
+            )
 
 
 def _rounded(value: float) -> str:

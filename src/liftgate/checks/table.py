@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any, Literal
 
 import numpy as np
@@ -99,14 +100,11 @@ def _sentence(rule: _Rule, verdict: Verdict, rows: int) -> str:
     if not rule.counted:
         return rule.sentence
     if not verdict.evaluated:
-        return (
-            f"The table could not be tested for rows that {rule.sentence} Check its columns and their types."
-        )
-    return (
-        f"{verdict.unexpected:,} of {rows:,} rows {rule.sentence}"
-        if verdict.unexpected
-        else f"The rows {rule.sentence}"
-    )
+        return f"The rows could not be tested, so they {rule.sentence} Check the columns' types."
+    if verdict.unexpected:
+        return f"{verdict.unexpected:,} of {rows:,} rows {rule.sentence}"
+    seen = "" if verdict.observed is None else f" The value seen is {verdict.observed:,.6g}."
+    return f"The rows {rule.sentence}{seen}"
 
 
 def _expect(
@@ -174,16 +172,22 @@ def _stray_codes(data: Experiment) -> _Count:
     return "data.types", strays, {"max_value": 0}, sentence
 
 
-def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
+def arm_sizes(data: Experiment) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """By arm, the rows and the events: rows whose outcome is not the commonest one."""
     known = (data.w >= 0) & np.isfinite(data.y)
     values, repeats = np.unique(data.y[known], return_counts=True)
     events = known & (data.y != values[repeats.argmax()]) if known.any() else known
+    arms = len(data.arms)
+    return np.bincount(data.w[data.w >= 0], minlength=arms), np.bincount(data.w[events], minlength=arms)
+
+
+def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
+    rows, events = arm_sizes(data)
     rarer = f"rows whose {data.roles.outcome!r} is not the commonest value"
-    for chosen, what, least, key in (
-        (data.w >= 0, "rows", params.min_arm_rows, "min_arm_rows"),
+    for counts, what, least, key in (
+        (rows, "rows", params.min_arm_rows, "min_arm_rows"),
         (events, f"events ({rarer})", params.min_arm_events, "min_arm_events"),
     ):
-        counts = np.bincount(data.w[chosen], minlength=len(data.arms))
         short = (
             f"{arm!r} has {count:,}" for arm, count in zip(data.arms, counts, strict=True) if count < least
         )
@@ -203,10 +207,14 @@ def _feature_counts(data: Experiment) -> Iterator[_Count]:
         yield "data.features", len(names), {"max_value": 0}, f"There are {fault} in {listing(names)}."
 
 
+def _as_call(expectation: Expectation) -> str:
+    arguments = (f"{name}={shorten(repr(value), 60)}" for name, value in expectation.kwargs.items())
+    return f"{expectation.type}({', '.join(arguments)})"
+
+
 def _own_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, list[_Rule]]:
     rules, present = [], set(data.frame.columns)
     for item in params.expectations:
-        where = f" on {listing(item.columns)}" if item.columns else ""
         if missing := [name for name in item.columns if name not in present]:
             exists = item.model_copy(
                 update={"type": "expect_column_to_exist", "kwargs": {"column": missing[0]}}
@@ -215,7 +223,7 @@ def _own_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, li
                 _Rule("data.expectations", exists, f"There is no column {missing[0]!r} for {item.type}.")
             )
             continue
-        rules.append(_Rule("data.expectations", item, f"do not meet {item.type}{where}.", counted=True))
+        rules.append(_Rule("data.expectations", item, f"do not meet {_as_call(item)}.", counted=True))
         if "null" not in item.type and item.type != "expect_column_to_exist":
             # Most expectations skip missing values, and so hold for a column that has nothing else.
             for name in (name for name in item.columns if data.frame[name].isna().all()):
