@@ -1,6 +1,6 @@
 """What targeting earns where the truth is known, and whether the intervals that report it hold."""
 
-import argparse
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -160,13 +160,10 @@ def loops(count: int) -> str:
     return markdown_table([*header, "ATE covered", "campaign's profit covered"], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+def main(quick: bool = False) -> None:
     publish("targeting.md", "profit", coupons(*((1, 5) if quick else (19, 50))), quick=quick)
     publish("targeting.md", "loop", loops(2 if quick else 100), quick=quick)
 
 
 if __name__ == "__main__":
-    main()
+    main(quick="--quick" in sys.argv)

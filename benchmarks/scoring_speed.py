@@ -1,6 +1,5 @@
 """The time and memory of `liftgate score`, beside a script that only reads, estimates and writes."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -83,10 +82,7 @@ def compare(project: Path, rows: int, suffix: str) -> tuple[str, ...]:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+def main(quick: bool = False) -> None:
     rows = 200_000 if quick else 10_000_000
     with tempfile.TemporaryDirectory() as folder:
         project = make_project(Path(folder))
@@ -98,4 +94,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(quick="--quick" in sys.argv)

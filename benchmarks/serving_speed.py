@@ -1,6 +1,5 @@
 """The latency and throughput of both servers, beside MLflow's with a bare XGBoost model."""
 
-import argparse
 import http.client
 import json
 import os
@@ -111,10 +110,7 @@ def compare(project: Path, requests: int) -> list[tuple[str, ...]]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+def main(quick: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = compare(make_project(Path(folder)), 50 if quick else 500)
     header = ["server", "one row", "time ratio", f"rows a second, {BATCH:,} a request", "time ratio"]
@@ -122,4 +118,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(quick="--quick" in sys.argv)

@@ -23,7 +23,7 @@ class Planted:
         self.arms, self.seed = ("control", *arms), seed
         self.roles = Roles(treatment="arm", outcome="y", id="id", lower_is_better=lower_is_better)
         self.inputs = tuple(Feature(name=n, type="number") for n in ("base", *(f"effect_{a}" for a in arms)))
-        self.calibration = Calibration.of(self.estimate(planted_units(10_000, arms, seed=99)), binary)
+        self.calibration = Calibration.of(self.estimate(planted_units(10_000, arms, seed=99)), binary, 10_000)
 
     def estimate(self, frame):
         supported = frame["overlap"].to_numpy() if "overlap" in frame else np.ones(len(frame), bool)

@@ -17,7 +17,7 @@ from liftgate.data.holdout import Hashes, KeyRule
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.files import replacing
-from liftgate.learners.arrays import Mask
+from liftgate.learners.arrays import Mask, thinned
 from liftgate.learners.ensemble import STACK, Ensemble
 from liftgate.learners.importance import Importance, measure_importance
 from liftgate.learners.meta import Learner, fit_learner
@@ -29,7 +29,7 @@ from liftgate.params.checks import ChecksParams
 from liftgate.params.data import Feature, Roles
 from liftgate.params.load import parse
 from liftgate.params.model import LEARNERS, ModelParams
-from liftgate.targeting.calibration import Calibration
+from liftgate.targeting.calibration import Calibration, calibration_rows
 from liftgate.targeting.table import score_table
 
 UNITS_FILE = "units.npz"
@@ -124,8 +124,11 @@ class UpliftModel:
     ) -> Self:
         """The model that the four steps of a fit make."""
         data, ensemble = training.data, Ensemble.of(propensity, outcomes, learners, stack)
-        uplift, supported = data.sign * stack.out_of_fold(learners), propensity.supported[training.order]
-        out_of_fold = Estimates(data.arms[1:], uplift, outcomes.means[:, 0], supported, data.sign)
+        rows = thinned(len(training), calibration_rows(len(training)))
+        own = ensemble.score(training.features.values[:, rows].T, [STACK])
+        sample = Estimates(
+            data.arms[1:], data.sign * own.effects[STACK], own.baseline, own.supported, data.sign
+        )
         model = cls(learners=list(learners))
         model.params = params
         model._trained = Trained(
@@ -136,7 +139,7 @@ class UpliftModel:
             key=data.key,
             encoder=training.encoder,
             ensemble=ensemble,
-            calibration=Calibration.of(out_of_fold, data.binary),
+            calibration=Calibration.of(sample, data.binary, data.campaign_size),
             importance=measure_importance(training, ensemble),
             profile=Profile.of(data, training.encoder),
         )

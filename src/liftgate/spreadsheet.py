@@ -33,8 +33,9 @@ def inert(texts: pa.Array) -> pa.Array:
 
 
 def _header(names: pa.Array) -> bytes:
-    line, quoting = io.StringIO(), csv.QUOTE_ALL if _needs_quotes(names) else csv.QUOTE_MINIMAL
-    csv.writer(line, lineterminator="\n", quoting=quoting).writerow(inert(names).to_pylist())
+    line, quoted = io.StringIO(), _needs_quotes(names)
+    writer = csv.writer(line, lineterminator="\n", quoting=csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL)
+    writer.writerow(inert(names).to_pylist())
     return line.getvalue().encode()
 
 

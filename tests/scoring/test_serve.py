@@ -11,7 +11,10 @@ import psutil
 import pytest
 from champions import MONEY, assert_same_scores, customers, make_project, set_champion, set_params, trained
 
+from liftgate import UpliftModel, simulate
+from liftgate.params.targeting import TargetingParams
 from liftgate.serving.protocol import MAX_BYTES, MAX_ROWS
+from liftgate.targeting.requests import Responder
 
 FRAME = customers(60)
 RECORDS = json.loads(FRAME.to_json(orient="records"))
@@ -136,6 +139,17 @@ def test_it_follows_params_and_outlasts_a_typo_in_them(port, changing):
     assert not scored(port)["treat"].any()
     set_params(changing.root, eligible="consent")
     assert "'consent'" in call(port, {"inputs": RECORDS})[1]
+
+
+def test_a_budget_with_no_audience_is_spread_over_one_whole_campaign():
+    """The effect is weak, so that a model's folds disagree and would mislead the cut-off."""
+    train, _ = simulate(12_000, effect=0.2).experiment().split()
+    model = UpliftModel(learners=["t"], outcomes="additive").fit(train)
+    responder, later = Responder(model, TargetingParams(budget=600)), customers(24_000)
+    treated = sum(responder.answer(later[start::20])["treat"].sum() for start in range(20))
+    assert responder.cutoff.audience == 12_000
+    error = (1 / (0.05 * len(train)) + 1 / 1200) ** 0.5
+    assert treated == pytest.approx(1200, rel=3 * error)
 
 
 def test_a_withdrawn_model_is_not_served_in_place_of_one_that_cannot_be(port, changing):

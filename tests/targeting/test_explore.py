@@ -54,7 +54,7 @@ def test_exploring_keeps_the_limits_the_opt_outs_and_the_overlap(seed, share, li
 
 
 def test_the_limits_are_used_up():
-    units = planted_units(20_000, "ab")
+    units = planted_units(70_000, "ab")
     assert (explored(units, budget=1000)["assigned_arm"] != "control").sum() == 1000
     assert explored(units, spend=1000)["assigned_arm"].map(COST).sum() > 970
     flat = score_table(MODEL, units, value=30, cost=0.3, spend=100, explore=0.2)

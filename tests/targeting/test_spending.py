@@ -47,6 +47,17 @@ def test_allocation_keeps_its_limits_and_is_within_one_unit_of_the_optimum(
     assert of_arm(net, arm).sum() >= fractional_optimum(net, cost, spend, budget) - max(net.max(), 0) - 1e-6
 
 
+def test_a_long_list_spends_on_the_best_returns():
+    random, units = np.random.default_rng(0), 100_000
+    net, cost = random.normal(1, 1, (units, 1)), random.uniform(0.5, 2, (units, 1))
+    arm, price = allocate(Offers(net, cost, hashes(units)), 30_000, None)
+    order = np.argsort(-(net / cost)[:, 0])
+    best = order[cost[order, 0].cumsum() <= 30_000]
+    assert (arm[best] == 0).all()
+    assert 30_000 - 0.5 < of_arm(cost, arm).sum() <= 30_000
+    assert price == pytest.approx((net / cost)[best].min(), rel=1e-3)
+
+
 def test_money_that_is_too_little_for_the_best_offer_buys_cheaper_ones():
     net = np.array([[100.0, -1]] * 2 + [[-1, 1]] * 10)
     arm, _ = allocate(Offers(net, np.tile([10.0, 1], (12, 1)), hashes(12)), 15, None)

@@ -43,7 +43,7 @@ def log_pyfunc(model_folder: Path, params: Params) -> str:
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
             artifacts={name: str(path) for name, path in files.items()},
             pip_requirements=_installed(_REQUIREMENTS),
-            signature=False,  # type: ignore[arg-type]
+            signature=False,
         )
     return str(logged.model_uri)
 

@@ -1,7 +1,7 @@
 """One pass over a file, keeping only what ranking and the warnings need."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from liftgate.data.holdout import mix
 from liftgate.data.read import open_table, read_batches
@@ -42,13 +43,17 @@ class Survey:
 
     @classmethod
     def joined(cls, surveys: Iterable["Survey | None"]) -> "Survey | None":
-        parts, unseen = [], Counter[str]()
-        sample: pd.DataFrame | None = None
-        for survey in filter(None, surveys):
-            parts.append(survey.units)
-            sample = survey.sample if sample is None else _thinned(pd.concat([sample, survey.sample]))
-            unseen += survey.unseen
-        return cls(Units.joined(parts), sample, unseen) if parts else None
+        sample, unseen = pd.DataFrame(), Counter[str]()
+
+        def each_units() -> Iterator[Units]:
+            nonlocal sample
+            for survey in filter(None, surveys):
+                sample = _thinned(pd.concat([sample, survey.sample])) if len(sample) else survey.sample
+                unseen.update(survey.unseen)
+                yield survey.units
+
+        units = Units.joined(each_units())
+        return None if units is None else cls(units, sample, unseen)
 
 
 def survey_file(
@@ -63,6 +68,7 @@ def survey_file(
         survey = one(None)
     if survey is None:
         raise InputError(f"{source} has no rows to score. Export it again.")
+    pa.default_memory_pool().release_unused()  # ranking needs the room, and NumPy cannot draw on this pool
     return survey
 
 

@@ -74,4 +74,7 @@ class Current:
         params, scorer = self._project.params, load_scorer(self._project)
         responder = Responder(as_estimator(scorer.model, params), params.targeting)
         say(scorer.notice or f"Serving version {scorer.version}.")
+        if responder.cutoff:
+            audience = responder.cutoff.audience
+            say(f"The cut-off for `treat` spreads the limits over {audience:,} units (targeting.audience).")
         return Served(responder, params.data, scorer.version)

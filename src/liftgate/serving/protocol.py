@@ -1,7 +1,6 @@
 """The bodies of MLflow's scoring protocol."""
 
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +80,7 @@ def _from_csv(responder: Responder, reading: Reading, body: bytes) -> pd.DataFra
         path = Path(folder, "request.csv")
         path.write_bytes(body)
         utf8 = reading.model_copy(update={"encoding": "utf-8"})
-        with closing(read_batches(path, responder.types, utf8, MAX_ROWS + 1, responder.optional)) as batches:
-            frame = next(batches, None)
+        frame = next(read_batches(path, responder.types, utf8, MAX_ROWS + 1, responder.optional), None)
     if frame is None:
         raise InputError("The CSV body has a header and no rows. Add some.")
     if len(frame) > MAX_ROWS:

@@ -1,6 +1,7 @@
 """The HTTP server. It is one process, with no children to leave behind."""
 
 import asyncio
+import gc
 import ipaddress
 import socket
 import threading
@@ -38,6 +39,7 @@ def run_server(project: Project, host: str, port: int) -> None:
         config = uvicorn.Config(
             make_app(current, hosts), log_level="warning", lifespan="off", timeout_graceful_shutdown=5
         )
+        gc.freeze()  # or each large request has the collector walk every imported library
         threading.Thread(target=_keep_polling, args=(current,), daemon=True).start()
         say(f"Listening on http://{shown}:{port}/invocations. Stop with Ctrl-C.")
         with suppress(KeyboardInterrupt):

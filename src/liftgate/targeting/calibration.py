@@ -14,7 +14,6 @@ SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
 
 _MOST_GROUPS = 256
 _LEAST_GROUP = 10  # so that no group gives away one unit's estimates
-_MOST_ROWS = 50_000
 _BASELINE_WEIGHT = 0.3  # the baseline matters only through redemptions
 
 
@@ -30,7 +29,7 @@ class Calibration(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    units: int
+    audience: int | None  # the units in one of the campaigns that the model learned from
     binary: bool
     sign: int
     arms: tuple[str, ...]
@@ -41,15 +40,14 @@ class Calibration(BaseModel):
     means: tuple[tuple[float, ...], ...]  # by group: the baseline, then each arm's uplift
 
     @classmethod
-    def of(cls, estimates: Estimates, binary: bool) -> "Calibration":
-        """From out-of-fold estimates, which spread as those for new units will."""
+    def of(cls, estimates: Estimates, binary: bool, audience: int | None = None) -> "Calibration":
+        """From the finished model's estimates. Out-of-fold ones spread wider than new units' will."""
         highest = estimates.uplift.max(axis=1)
         rows = np.flatnonzero(estimates.supported) if estimates.supported.any() else np.arange(len(highest))
-        rows = rows[np.argsort(highest[rows])][:: len(rows) // _MOST_ROWS + 1]
         points = np.vstack([estimates.baseline[rows], estimates.uplift[rows].T]).astype(np.float64, order="C")
         groups = _alike(points)
         return cls(
-            units=len(highest),
+            audience=audience,
             binary=binary,
             sign=estimates.sign,
             arms=estimates.arms,
@@ -84,6 +82,11 @@ class Calibration(BaseModel):
         return Estimates(self.arms, means[:, 1:], means[:, 0], np.ones(count, dtype=bool), self.sign)
 
 
+def calibration_rows(training_rows: int) -> int:
+    """How many units to calibrate on: enough for the tails, and little beside the cost of the fit."""
+    return min(max(training_rows // 10, 10_000), 50_000)
+
+
 def _alike(points: NDArray[np.float64]) -> list[NDArray[np.intp]]:
     """Group the columns by cutting the most varied group at its mean, so that the tails get fine groups."""
     spread = points.std(axis=1)
@@ -94,7 +97,8 @@ def _alike(points: NDArray[np.float64]) -> list[NDArray[np.intp]]:
         variances = scaled[:, rows].var(axis=1)
         return -variances.max() * len(rows), int(rows[0]), int(variances.argmax()), rows
 
-    queue, whole = [entry(np.arange(points.shape[1]))], []
+    queue = [entry(np.arange(points.shape[1]))]
+    whole: list[NDArray[np.intp]] = []
     while queue and len(queue) + len(whole) < _MOST_GROUPS:
         *_, axis, rows = heapq.heappop(queue)
         values = scaled[axis, rows]

@@ -11,7 +11,7 @@ from liftgate.estimates import Estimates
 from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.calibration import Calibration
 from liftgate.targeting.policy import choose, make_offers
-from liftgate.targeting.spending import Arms, Floats, best_arms
+from liftgate.targeting.spending import Arms, Floats
 
 _STAND_INS = 20_000
 _ALIKE = 1e-5  # the calibration is rounded, so surpluses this close, relative to their scale, are level
@@ -22,6 +22,7 @@ class Cutoff:
     """Set so that, over an audience like the training units, the budget and the spend just run out."""
 
     params: TargetingParams
+    audience: int
     price: float  # of money, in net value
     bar: float  # the least net value, less the price of the cost, that is treated
     tolerance: float
@@ -32,9 +33,9 @@ class Cutoff:
         """None if the limits do not bind, so that every unit of positive net value is treated."""
         if not params.limited:
             return None
-        audience = params.audience or calibration.units
+        audience = params.audience or calibration.audience
         if not audience:
-            raise InputError("With no champion, a budget or spend needs targeting.audience. Set it.")
+            raise InputError("To serve a budget or spend, set targeting.audience: how many units it is for.")
         if isinstance(params.value, str):
             # A model does not know how a value column is spread, so the bar is one of uplift alone.
             params = params.model_copy(update={"value": 1e9})
@@ -47,7 +48,7 @@ class Cutoff:
         tolerance = _ALIKE * float(np.abs(choice.net_value).max())
         bar = float(np.sort(surplus)[-max(choice.treat.sum(), 1)])
         level_share = float(choice.treat[np.abs(surplus - bar) <= tolerance].mean())
-        return cls(params, choice.price, bar, tolerance, level_share)
+        return cls(params, audience, choice.price, bar, tolerance, level_share)
 
     def offered(self, estimates: Estimates, tie_breaks: Hashes) -> NDArray[np.bool_]:
         """Units × arms: the one arm, if any, with which each unit clears the bar."""
@@ -58,5 +59,4 @@ class Cutoff:
 
 
 def _surplus(units: Estimates, params: TargetingParams, price: float, ties: Hashes) -> tuple[Arms, Floats]:
-    offers = make_offers(units, params, ties, None)
-    return best_arms(offers.net - price * offers.cost)
+    return make_offers(units, params, ties, None).best_at(price)

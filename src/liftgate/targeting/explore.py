@@ -4,6 +4,7 @@ A unit follows the policy with probability 1 − share, and otherwise gets an ar
 has a known, positive probability of every arm.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,10 @@ from liftgate.targeting.policy import Choice
 from liftgate.targeting.ranking import rising
 from liftgate.targeting.spending import Arms, Floats, of_arm
 
+Rows = NDArray[np.intp]
+
 _MOST_DRAWS = 200
+_BLOCK_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,18 @@ def _outlay(kind: Arms, chances: Floats, cost: Floats) -> tuple[float, float]:
 def _draw(kind: Arms, chances: Floats, lots: Hashes, attempt: int) -> Arms:
     """Systematic sampling in a random order: each chance is exact, and so is the number treated."""
     keys = mix(lots ^ np.uint64(derive_seed(attempt, "draw")))
-    order = rising(keys)
     start = np.random.default_rng(int(keys.sum())).uniform(1e-6, 1 - 1e-6)
-    reached = (1 - chances[:, 0])[kind[order]].cumsum(dtype=np.longdouble).astype(np.float64)
-    treated = order[np.diff(np.floor(reached + start), prepend=0) > 0]
+    treated = np.concatenate([*_crossings(rising(keys), kind, 1 - chances[:, 0], start)])
     edges = chances[:, 1:].cumsum(axis=1)
     point = mix(keys[treated]) / 2.0**64 * edges[kind[treated], -1]
     arm = np.zeros(len(kind), dtype=np.int8)
     arm[treated] = 1 + sum(point >= edge[kind[treated]] for edge in edges.T[:-1])
     return arm
+
+
+def _crossings(order: Rows, kind: Arms, chance: Floats, start: float) -> Iterator[Rows]:
+    """The rows at which the running sum of the chances passes a whole number."""
+    for rows in np.array_split(order, len(order) // _BLOCK_ROWS + 1):
+        reached = np.append(start, chance[kind[rows]]).cumsum(dtype=np.longdouble)
+        yield rows[np.diff(reached.astype(np.int64)) > 0]
+        start = float(reached[-1] % 1)

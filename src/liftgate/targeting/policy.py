@@ -29,14 +29,17 @@ class Choice:
 
 
 def costs(estimates: Estimates, params: TargetingParams) -> Floats:
-    """Units × arms: the send, and the expected redemption. Linear in the estimates; read-only."""
+    """Units × arms: the send, and the expected redemption. Linear in the estimates."""
     send = _by_arm(params.cost, estimates.arms, "cost")
     redemption = _by_arm(params.redemption_cost, estimates.arms, "redemption_cost")
     if not redemption.any():
         return np.broadcast_to(send, estimates.uplift.shape)
     # Where the outcome is a loss such as churn, those who stay are the ones who redeem.
     untreated = estimates.baseline if estimates.sign > 0 else 1 - estimates.baseline
-    return np.asarray(send + redemption * (untreated[:, None] + estimates.uplift))
+    cost: Floats = np.add(untreated[:, None], estimates.uplift, dtype=np.float64)
+    cost *= redemption
+    cost += send
+    return cost
 
 
 def net_values(estimates: Estimates, params: TargetingParams, value: Value = None) -> Floats:
@@ -47,9 +50,9 @@ def net_values(estimates: Estimates, params: TargetingParams, value: Value = Non
 def expected_costs(estimates: Estimates, params: TargetingParams) -> Floats:
     """`costs` for planning, where an estimate below zero must not turn redemptions into income."""
     cost = costs(estimates, params)
-    if not params.redemption_cost:
-        return cost
-    return np.maximum(cost, _by_arm(params.cost, estimates.arms, "cost"), out=cost.copy())
+    if cost.flags.writeable:  # else it is the send alone
+        np.maximum(cost, _by_arm(params.cost, estimates.arms, "cost"), out=cost)
+    return cost
 
 
 def make_offers(estimates: Estimates, params: TargetingParams, tie_breaks: Hashes, value: Value) -> Offers:
@@ -84,7 +87,8 @@ def choose(
             offers.net[~offered] = -np.inf
         sent, price = allocate(offers, np.inf if params.spend is None else params.spend, params.budget)
         treat = sent != NOBODY
-        arm, net = np.where(treat, sent, arm), np.where(treat, of_arm(offers.net, sent), net)
+        np.copyto(arm, sent, where=treat)
+        np.copyto(net, of_arm(offers.net, sent), where=treat)
     del offers
     order = best_first(net, tie_breaks)
     tier = (2 - allowed.view(np.int8) - treat.view(np.int8))[order]
@@ -125,4 +129,4 @@ def _by_arm(cost: Cost, arms: tuple[str, ...], key: str) -> Floats:
             f"targeting.{key} gives no cost for {listing(missing)}; it names {listing(cost) or 'no arm'}.\n"
             "Give every treatment arm a cost, 0 if it is free."
         )
-    return np.array(list(cost.values()), dtype=np.float64)[np.array(places)]
+    return np.array(list(cost.values()), dtype=np.float64).take(np.array(places))

@@ -20,6 +20,7 @@ NOBODY = -1
 _ROUNDING = 1e-12  # thirty sends at 0.1 must fit in 3.0
 _MOST_HALVINGS = 60
 _MOST_TOP_UPS = 4
+_BLOCK_ROWS = 1 << 15
 
 
 def best_arms(values: Floats) -> tuple[Arms, Floats]:
@@ -50,6 +51,29 @@ class Offers:
     def take(self, rows: NDArray[np.intp]) -> "Offers":
         return Offers(self.net[rows], self.cost[rows], self.tie_breaks[rows])
 
+    def affordable(
+        self, money: float, waiting: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.intp] | slice, "Offers"]:
+        """The rows of the `waiting` units that have an offer within `money`, and those offers."""
+        if waiting.all() and self.cost.max(initial=0) <= money:
+            return slice(None), self  # spares a copy of the whole list
+        fits = (self.net > 0) & (self.cost <= money)
+        rows = np.flatnonzero(fits.any(axis=1) & waiting)
+        left = self.take(rows)
+        left.net[~fits[rows]] = -np.inf
+        return rows, left
+
+    def spent(self, arm: Arms) -> float:
+        return float(sum(cost[arm == place].sum() for place, cost in enumerate(self.cost.T)))
+
+    def best_at(self, price: float) -> tuple[Arms, Floats]:
+        """Each unit's best arm when money has a price, and its net value less the price of its cost."""
+        arm, surplus = np.empty(len(self.net), dtype=np.int8), np.empty(len(self.net))
+        for start in range(0, len(self.net), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            arm[rows], surplus[rows] = best_arms(self.net[rows] - price * self.cost[rows])
+        return arm, surplus
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -71,14 +95,11 @@ def allocate(offers: Offers, spend: float, budget: int | None) -> tuple[Arms, fl
     prices = []
     # When the next best offer is too dear for what is left, cheaper ones may still fit.
     for _ in range(_MOST_TOP_UPS):
-        fits = (offers.net > 0) & (offers.cost <= money)
-        rows = np.flatnonzero(fits.any(axis=1) & (arm == NOBODY))
-        if not len(rows) or not places:
+        rows, left = offers.affordable(money, arm == NOBODY)
+        if not len(left.net) or not places:
             break
-        left = offers.take(rows)
-        left.net[~fits[rows]] = -np.inf
         arm[rows], price = _at_lowest_price(left, money, places)
-        money -= of_arm(left.cost, arm[rows]).sum()
+        money -= left.spent(arm[rows])
         places -= int((arm[rows] != NOBODY).sum())
         prices.append(price)
     return arm, prices[0] if prices else 0.0
@@ -86,23 +107,24 @@ def allocate(offers: Offers, spend: float, budget: int | None) -> tuple[Arms, fl
 
 def _at_lowest_price(offers: Offers, money: float, places: int) -> tuple[Arms, float]:
     dear = cheap = _plan(offers, 0.0, places)
-    while of_arm(offers.cost, cheap.arm).sum() > money:
+    while offers.spent(cheap.arm) > money:
         dear, cheap = cheap, _plan(offers, max(1.0, 4 * cheap.price), places)
     if cheap is dear:
         return cheap.arm, 0.0
-    arm, rows = cheap.arm.copy(), np.arange(len(offers.net))
+    arm, rows = cheap.arm.copy(), np.arange(len(offers.net), dtype=np.int32)
     for _ in range(_MOST_HALVINGS):
         # Surpluses and the bar only fall as the price rises, so most units are soon settled.
         settled = (cheap.arm == dear.arm) & ((dear.surplus < cheap.bar) | (cheap.surplus > dear.bar))
-        arm[rows] = cheap.arm
-        money -= of_arm(offers.cost, cheap.arm)[settled].sum()
-        places -= int((cheap.arm[settled] != NOBODY).sum())
-        still = np.flatnonzero(~settled)
-        rows, offers, dear, cheap = rows[still], offers.take(still), dear.take(still), cheap.take(still)
+        if (~settled).sum() <= max(len(rows) // 8, _BLOCK_ROWS):  # else the copy would cost much memory
+            arm[rows] = cheap.arm
+            money -= offers.spent(np.where(settled, cheap.arm, np.int8(NOBODY)))
+            places -= int((cheap.arm[settled] != NOBODY).sum())
+            still = np.flatnonzero(~settled)
+            rows, offers, dear, cheap = rows[still], offers.take(still), dear.take(still), cheap.take(still)
         if cheap.price - dear.price <= 1e-9 * cheap.price:
             break
         middle = _plan(offers, (dear.price + cheap.price) / 2, places, floor=cheap.bar)
-        if of_arm(offers.cost, middle.arm).sum() > money:
+        if offers.spent(middle.arm) > money:
             dear = middle
         else:
             cheap = middle
@@ -111,7 +133,7 @@ def _at_lowest_price(offers: Offers, money: float, places: int) -> tuple[Arms, f
 
 
 def _plan(offers: Offers, price: float, places: int, floor: float = 0.0) -> _Plan:
-    arm, surplus = best_arms(offers.net - price * offers.cost)
+    arm, surplus = offers.best_at(price)
     chosen, bar = surplus > 0, floor
     if chosen.sum() > places:
         bar = float(np.partition(surplus, -places - 1)[-places - 1])

@@ -1,8 +1,9 @@
 """What targeting keeps of each row: its estimates, who it is, its worth and whether it may be treated."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from liftgate.data.headers import select
-from liftgate.data.holdout import Hashes, hash_values, mix
+from liftgate.data.holdout import MISSING, Hashes, hash_values, mix
 from liftgate.data.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
 from liftgate.errors import InputError
 from liftgate.estimates import Estimates
@@ -20,7 +21,6 @@ from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.calibration import Calibration
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_HASHED_BYTES = 1024  # of an id
 _ANSWERS = {**TRUTH_WORDS, "1": 1.0, "0": 0.0, "t": 1.0, "f": 0.0}
 
 
@@ -69,26 +69,41 @@ class Units:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Units"]) -> "Units":
-        first, each = parts[0], [part.estimates for part in parts]
-        estimates = Estimates(
-            first.estimates.arms,
-            np.concatenate([part.uplift for part in each]),
-            np.concatenate([part.baseline for part in each]),
-            np.concatenate([part.supported for part in each]),
-            first.estimates.sign,
-        )
+    def joined(cls, parts: Iterable["Units"]) -> "Units | None":
+        """Each part is copied as it comes, so that its memory serves the next. None if there are none."""
+        held: defaultdict[str, _Growing] = defaultdict(_Growing)
+        ids, unreadable, part = [], 0, None
+        for part in parts:
+            for name, values in (vars(part) | vars(part.estimates)).items():
+                if isinstance(values, np.ndarray):
+                    held[name].append(values)
+            ids.append(part.ids)
+            unreadable += part.unreadable
+        if part is None:
+            return None
+        whole = {name: growing.array() for name, growing in held.items()}
+        found = part.estimates
+        estimates = Estimates(found.arms, whole["uplift"], whole["baseline"], whole["supported"], found.sign)
         return cls(
-            estimates,
-            _joined_ids([part.ids for part in parts]),
-            np.concatenate([part.hashes for part in parts]),
-            None if first.value is None else np.concatenate([p.value for p in parts if p.value is not None]),
-            np.concatenate([part.eligible for part in parts]),
-            sum(part.unreadable for part in parts),
+            estimates, _joined_ids(ids), whole["hashes"], whole.get("value"), whole["eligible"], unreadable
         )
 
     def __len__(self) -> int:
         return len(self.hashes)
+
+
+class _Growing:
+    """An array that rows are added to. A bytearray grows in place, where joining would hold two copies."""
+
+    def __init__(self) -> None:
+        self._content = bytearray()
+
+    def append(self, rows: NDArray[Any]) -> None:
+        self._content += rows.tobytes()
+        self._dtype, self._shape = rows.dtype, rows.shape[1:]
+
+    def array(self) -> NDArray[Any]:
+        return np.frombuffer(self._content, self._dtype).reshape(-1, *self._shape)
 
 
 def columns_read(model: Estimator, params: TargetingParams) -> tuple[dict[str, ColumnType], list[str]]:
@@ -130,32 +145,9 @@ def _answers(column: pd.Series) -> NDArray[np.float64]:
 
 
 def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
-    """123 and "00123" hash alike, so ties fall the same way whichever program read the file."""
-    if ids.dtype == np.int64 and ((numbers := ids.to_numpy()).view(np.uint64) < 10**18).all():
-        return mix(numbers.view(np.uint64))
-    texts = id_texts(ids)
-    length = pc.binary_length(texts).to_numpy()
-    whole = pc.ascii_is_decimal(texts).to_numpy(zero_copy_only=False) & (length <= 18)
-    hashes = np.empty(len(ids), dtype=np.uint64)
-    hashes[whole] = mix(texts.filter(whole).cast(pa.uint64()).to_numpy())
-    hashes[~whole] = _hash_texts(texts.filter(~whole))
-    if not length.all():
-        hashes[length == 0] = _hash_rows(frame[length == 0], features)
-    return hashes
-
-
-def _hash_texts(texts: pa.Array) -> Hashes:
-    """Eight bytes at a time from Arrow's buffer, since making Python strings would cost far more."""
-    _, offsets, content = texts.cast(pa.large_string()).buffers()
-    edges = np.frombuffer(offsets, dtype=np.int64)[texts.offset :][: len(texts) + 1]
-    padded = content.to_pybytes() + bytes(8)
-    words = np.ndarray(len(padded) - 7, dtype="<u8", buffer=padded, strides=(1,))  # one starts at every byte
-    lengths = np.diff(edges)
-    hashes, rows = lengths.astype(np.uint64) * _ODD, np.arange(len(texts))
-    for start in range(0, min(lengths.max(initial=0), _HASHED_BYTES), 8):
-        rows = rows[lengths[rows] > start]
-        beyond = 8 * np.maximum(start + 8 - lengths[rows], 0).view(np.uint64)
-        hashes[rows] = mix(hashes[rows] ^ (words[edges[rows] + start] << beyond))
+    hashes = hash_values(ids)
+    if (nameless := hashes == MISSING).any():
+        hashes[nameless] = _hash_rows(frame[nameless], features)
     return hashes
 
 

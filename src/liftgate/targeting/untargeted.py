@@ -28,10 +28,8 @@ class Untargeted:
 
     @cached_property
     def calibration(self) -> Calibration:
-        anyone = Calibration.of(
-            self.estimate(pd.DataFrame(index=[0])), binary=0 <= self.effects.baseline <= 1
-        )
-        return anyone.model_copy(update={"units": 0})
+        anyone = self.estimate(pd.DataFrame(index=[0]))
+        return Calibration.of(anyone, binary=0 <= self.effects.baseline <= 1)
 
     def estimate(self, frame: pd.DataFrame) -> Estimates:
         return self.effects.estimate(frame)
