@@ -92,7 +92,8 @@ def test_whole_cluster_p_values_match_reassigning_the_clusters():
     school = np.repeat(np.arange(120), random.integers(2, 40, 120))
     arms = np.arange(120) % 2
     x = (random.normal(size=120)[school] + random.normal(size=len(school)) + 0.3 * arms[school] > 0) * 1
-    sums = np.bincount(school, x - x.mean())
+    sums = np.bincount(school, x - x.mean()) / (np.bincount(school) + 3)
+    sums -= sums.mean()
     reference = np.mean([abs(random.permutation(arms) @ sums) >= abs(arms @ sums) for _ in range(4_000)])
     frame = pd.DataFrame({"school": school, "w": arms[school], "x": x, "y": 0})
     error = np.sqrt(reference * (1 - reference) / 4_000)
@@ -220,7 +221,7 @@ def test_a_reversal_between_campaigns_names_them():
 
 
 def test_a_confounder_of_the_stated_strength_erases_the_effect():
-    """The arm does nothing, and the hidden feature explains a quarter of the noise in it and in the outcome."""
+    """The arm does nothing, and a hidden feature explains a quarter of the noise in it and in the outcome."""
     random = np.random.default_rng(0)
     hidden, score = random.choice([-1, 1], 6_000), random.normal(size=6_000)
     w = (random.random(6_000) < 0.5 + 0.25 * hidden) * 1

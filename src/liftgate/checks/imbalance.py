@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from liftgate.checks.assignment import ArmTest, Floats, sums_by, two_sided
+from liftgate.checks.assignment import ArmTest, Assignment, Floats, centre_within, sums_by, two_sided
 from liftgate.checks.bins import mid_ranks
 from liftgate.checks.results import Row
 from liftgate.checks.survey import Survey, Tally
 
 _MIN_EXPECTED = 20  # rows of a level in the smallest arm
 _FEWEST_LEVELS, _MOST_LEVELS = 8, 64
+_SMALL_CLUSTER = 3  # rows: its mean is noisy, and gets half the weight
 _CLEARLY_CHANCE = 2.5  # a z that no correction could make significant
 
 
@@ -37,7 +38,7 @@ def measure_imbalance(survey: Survey) -> list[Imbalance]:
     for contrast, place, index in sorted(suspects, key=lambda suspect: suspect[1]):
         feature, z = survey.features[index], rough[index][contrast, place]
         if not assignment.simple or abs(z) > _CLEARLY_CHANCE:
-            z = test_of(arms[place]).z(assignment.centred(scores[index][contrast].take(feature.bins.codes)))
+            z = test_of(arms[place]).z(_by_draw(assignment, scores[index][contrast].take(feature.bins.codes)))
         found.append(Imbalance(feature, two_sided(z) * rough[index].size * len(suspects)))
     return sorted(found, key=lambda item: item.p)
 
@@ -92,6 +93,14 @@ def _rough_z(feature: Tally, scores: Floats, arm: int, chance: Floats | None, ch
     if chance is not None and choose:
         got = got - sums_by(feature.bins.codes, chance, feature.bins.size)
     return np.asarray(scores @ got / np.sqrt(max(rows * share * (1 - share), 1e-12)))
+
+
+def _by_draw(assignment: Assignment, scores: Floats) -> Floats:
+    """Large clusters count by their means, nearly: by their sums, a few would drown out the rest."""
+    sums = assignment.centred(scores)
+    if assignment.draw_of_row is None:
+        return sums
+    return centre_within(assignment.strata, sums / (np.bincount(assignment.draw_of_row) + _SMALL_CLUSTER))
 
 
 def _differences(scores: Floats, by_arm: Floats) -> Floats:

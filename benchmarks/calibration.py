@@ -1,0 +1,171 @@
+"""How often each statistical check cries wolf, and how often it finds a planted fault."""
+
+import argparse
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from benchmarks.designs import DESIGNS, Draw
+from benchmarks.publish import markdown_table, publish
+from liftgate import Experiment
+from liftgate.checks.balance import check_randomized_balance
+from liftgate.checks.drift import Profile, check_drift
+from liftgate.checks.imbalance import measure_imbalance
+from liftgate.checks.interference import check_interference
+from liftgate.checks.leakage import check_leakage
+from liftgate.checks.overlap import check_propensities
+from liftgate.checks.ratio import check_ratio
+from liftgate.checks.segments import check_segments, find_gaps
+from liftgate.checks.simpson import check_simpson
+from liftgate.checks.suite import check_design
+from liftgate.checks.survey import Survey
+from liftgate.checks.table import arm_sizes
+from liftgate.findings import Finding
+from liftgate.learners.propensity import fit_propensity
+from liftgate.learners.training import TrainingSet
+from liftgate.params.checks import ChecksParams
+from liftgate.params.model import PropensityParams
+
+PARAMS = ChecksParams()
+CHECKS = ("balance", "ratio", "interference", "segments", "leakage", "overlap", "simpson", "drift")
+ALARMS = (*CHECKS[:3], "interference fails", *CHECKS[3:], "blocked")
+
+
+def false_alarms(draw: Draw, random: Generator) -> dict[str, bool]:
+    """Whether each check that could be made warned or failed, and whether any blocked the run."""
+    data = draw.experiment()
+    findings = [*check_design(data, PARAMS, draw.edges), _drift(data, random, shift=0)]
+    status = {
+        found.name.partition(".")[2]: found.status for found in findings if found.status != "not_testable"
+    }
+    alarms = {name: status[name] != "pass" for name in CHECKS if name in status}
+    if "interference" in status:
+        alarms["interference fails"] = status["interference"] == "fail"
+    # Of the Great Expectations suite only data.size is subject to chance, and its counts need no context.
+    rows, events = arm_sizes(data)
+    too_small = rows.min() < PARAMS.min_arm_rows or events.min() < PARAMS.min_arm_events
+    return alarms | {"blocked": too_small or "fail" in status.values()}
+
+
+def late_feature(draw: Draw, random: Generator) -> Finding | None:
+    if "design" in draw.roles:
+        return None
+    w = draw.columns["w"]
+    survey = Survey(draw.changed(late=random.normal(size=len(w)) + 0.5 * (w > 0)).experiment())
+    return check_randomized_balance(survey, measure_imbalance(survey))
+
+
+def lost_rows(draw: Draw, random: Generator) -> Finding | None:
+    w, cluster = draw.columns["w"], draw.columns.get("cluster")
+    lots = random.random(len(w))
+    if cluster is not None and not np.diff(w)[np.diff(cluster) == 0].any():
+        lots = lots[cluster]
+    return check_ratio(draw.with_features().take((w > 0) | (lots > 0.25)).experiment())
+
+
+def spillover(draw: Draw, random: Generator) -> Finding | None:
+    w, y = draw.columns["w"], draw.columns["y"]
+    if draw.edges is not None:
+        ends = draw.edges.to_numpy()
+        unit, friend = ends.ravel(), ends[:, ::-1].ravel()
+        share = np.bincount(unit, w[friend]) / np.bincount(unit)
+    elif (cluster := draw.columns.get("cluster")) is not None:
+        share = (np.bincount(cluster, w)[cluster] - w) / np.maximum(np.bincount(cluster)[cluster] - 1, 1)
+    else:
+        return None
+    data = draw.with_features().changed(y=y + y.std() * share).experiment()
+    return check_interference(Survey(data), draw.edges)
+
+
+def no_old_controls(draw: Draw, random: Generator) -> Finding | None:
+    kept = (draw.columns["w"] > 0) | ~(draw.columns["age"] >= 72)
+    survey = Survey(draw.take(kept).experiment())
+    return check_segments(survey, find_gaps(survey))
+
+
+def leak(draw: Draw, random: Generator) -> Finding | None:
+    y = draw.columns["y"]
+    late = y * random.lognormal(size=len(y))
+    if np.isin(y, (0, 1)).all():
+        late *= random.random(len(y)) < 0.5
+    return check_leakage(Survey(draw.with_features().changed(late=late).experiment()))
+
+
+def rule_not_chance(draw: Draw, random: Generator) -> Finding | None:
+    if "design" not in draw.roles:
+        return None
+    score = draw.columns["score"]
+    w = (random.random(len(score)) < np.where(score > 0.25, 0.002, 0.6)) * 1
+    data = draw.changed(w=w).experiment()
+    fitted = fit_propensity(TrainingSet(data, seed=0), PropensityParams())
+    return check_propensities(data, fitted.probabilities, fitted.supported)
+
+
+def reversal(draw: Draw, random: Generator) -> Finding | None:
+    if "design" not in draw.roles:
+        return None
+    w, score = draw.columns["w"], draw.columns["score"]
+    survey = Survey(draw.changed(y=2 * score - 0.5 * w + random.normal(size=len(w))).experiment())
+    return check_simpson(survey, measure_imbalance(survey))
+
+
+def moved_feature(draw: Draw, random: Generator) -> Finding | None:
+    return _drift(draw.with_features("score").experiment(), random, shift=0.5)
+
+
+def _drift(data: Experiment, random: Generator, shift: float) -> Finding:
+    """Half the rows against the other half, whose `score` is moved by `shift` standard deviations."""
+    first, score = random.random(len(data)) < 0.5, data.frame["score"]
+    earlier = copy.copy(data)  # `take` would hash every row, which no profile needs
+    earlier.frame = data.frame[first]
+    return check_drift(Profile.of(earlier), data.frame.assign(score=score + shift * score.std())[~first])
+
+
+FAULTS: dict[str, Callable[[Draw, Generator], Finding | None]] = dict(
+    zip(
+        CHECKS,
+        (late_feature, lost_rows, spillover, no_old_controls, leak, rule_not_chance, reversal, moved_feature),
+        strict=True,
+    )
+)
+
+
+def detections(draw: Draw, random: Generator) -> dict[str, bool]:
+    found = {name: plant(draw, random) for name, plant in FAULTS.items()}
+    return {name: f.status != "pass" for name, f in found.items() if f and f.status != "not_testable"}
+
+
+def rates(runs: Iterable[dict[str, bool]], columns: Iterable[str], digits: int) -> list[str]:
+    """Each column's share of the runs in which it could be tested."""
+    raised, tested = Counter[str](), Counter[str]()
+    for run in runs:
+        tested.update(run.keys())
+        raised.update(name for name, alarm in run.items() if alarm)
+    return [f"{raised[name] / tested[name]:.{digits}%}" if tested[name] else "–" for name in columns]
+
+
+def main(quick: bool = False) -> None:
+    alarms, power, pooled = [], [], []
+    for number, (name, design) in enumerate(DESIGNS.items()):
+        random = np.random.default_rng(number)
+        valid, faulty = [], []
+        for run in range(10 if quick else 500 if name == "observational" else 1_000):
+            draw = design(random)
+            valid.append(false_alarms(draw, random))
+            faulty += [detections(draw, random)] if run < 500 else []
+        pooled += valid
+        alarms.append([name, f"{len(valid):,}", *rates(valid, ALARMS, 1)])
+        power.append([name, f"{round(len(draw.columns['w']), -2):,}", *rates(faulty, CHECKS, 0)])
+        print(*alarms[-1], "|", *power[-1][2:], flush=True)
+    alarms.append(["all", f"{len(pooled):,}", *rates(pooled, ALARMS, 2)])
+    publish("checks.md", "false-alarms", markdown_table(["design", "runs", *ALARMS], alarms), quick=quick)
+    publish("checks.md", "power", markdown_table(["design", "rows", *CHECKS], power), quick=quick)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    main(parser.parse_args().quick)
