@@ -113,6 +113,8 @@ def _score_columns(name: str, scores: Any, data: Experiment, arm: str | None) ->
         )
     if isinstance(scores, str):
         require_columns([scores], list(data.frame.columns))
+        if scores in (data.roles.treatment, data.roles.outcome, data.roles.dose):
+            raise InputError(f"{scores!r} was not known before the treatment, so it cannot be a score.")
         scores = data.frame[scores]
     return {arm: scores}
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from liftgate.data.values import label_codes
+from liftgate.data.values import label_codes, label_text
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Effect, GroupEffect
 from liftgate.evaluation.robust import Codes, Contrast, RobustScores, effect_of
@@ -96,11 +96,11 @@ def _ranges_of(column: pd.Series) -> tuple[Codes, list[str]]:
     values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     if column.nunique() <= MAX_NUMBER_LABELS:
         codes, distinct = pd.factorize(column, sort=True)
-        return codes, [str(value).removesuffix(".0") for value in distinct]
+        return codes, [label_text(value or abs(value)) for value in distinct]  # never −0
     known = values[np.isfinite(values)]
     # Round edges read better, and are nobody's own value.
     decimals = 1 - int(np.floor(np.log10(np.ptp(np.quantile(known, [0.1, 0.9])) or np.ptp(known))))
-    edges = np.unique(np.quantile(known, [0.2, 0.4, 0.6, 0.8]).round(decimals))
+    edges = np.unique(np.quantile(known, [0.2, 0.4, 0.6, 0.8]).round(decimals)) + 0.0  # never −0
     shown = [f"{edge:,.{max(decimals, 0)}f}" for edge in edges]
     between = [f"over {low} to {high}" for low, high in pairwise(shown)]
     codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values))

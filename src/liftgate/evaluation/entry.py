@@ -33,9 +33,7 @@ class Entry:
     @cached_property
     def policy(self) -> Codes:
         estimates = self.estimates
-        if np.isnan(
-            estimates.baseline
-        ).any():  # plain scores, whose redemptions need a baseline from somewhere
+        if np.isnan(estimates.baseline).any():  # plain scores have none, and redemptions need one
             estimates = replace(estimates, baseline=self.market.robust.means[0])
         return self.market.policy(estimates)
 

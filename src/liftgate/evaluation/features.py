@@ -64,7 +64,7 @@ def adjusted_for_scores(
         raise BlockedError(
             f"Blocked by assignment.balance: the arms differ in {listing(steering)} far more than chance "
             "allows, so the campaign was targeted, or the scores were made after the treatment.\n"
-            "Give the true chances of treatment (--propensity), or say that they are unknown (--observational)."
+            "Give the chances of treatment (--propensity), or say that they are unknown (--observational)."
         )
     added = {f"liftgate score {name}": scores[name] for name in steering}
     adjusted = copy.copy(data)

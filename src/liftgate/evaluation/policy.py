@@ -41,9 +41,14 @@ class Market:
         """The experiment's number for each of the estimates' arms."""
         return np.array([self.robust.arms.index(arm) for arm in estimates.arms])
 
+    @property
+    def limits(self) -> TargetingParams:
+        """The params, with these rows' share of the budget and the spend."""
+        return self.params.scaled(len(self) / self.audience)
+
     def choice(self, estimates: Estimates) -> Choice:
-        """What `liftgate score` would do with these rows, given their share of the budget."""
-        return choose(estimates, self.params.scaled(len(self) / self.audience), self.tie_breaks, self.value)
+        """What `liftgate score` would do with these rows."""
+        return choose(estimates, self.limits, self.tie_breaks, self.value)
 
     def policy(self, estimates: Estimates) -> Codes:
         choice = self.choice(estimates)

@@ -34,28 +34,33 @@ def profit_by_depth(entry: Entry) -> Profit:
         _totals(depth, market.audience, {name: column[place] for name, column in columns.items()})
         for place, depth in enumerate(DEPTHS)
     ]
-    sent = np.bincount(entry.policy, minlength=len(robust.arms)) * market.audience / len(market)
-    by_arm = np.diff(sent[1:].cumsum().round(), prepend=0)  # so that they add up to the rounded total
+    chosen, sent = _chosen(entry, best), np.bincount(entry.policy, minlength=len(robust.arms))[1:]
+    by_arm = np.diff((sent.cumsum() * chosen.customers / max(sent.sum(), 1)).round(), prepend=0)
     return Profit(
         audience=market.audience,
         priced=is_priced(market.params),
         targeting=market.params,
         arm=robust.arms[best],
         everyone=robust.measure(market.profit(best)).times(market.audience),
-        chosen=_chosen(entry, best),
+        chosen=chosen,
         by_arm=dict(zip(robust.arms[1:], by_arm.tolist(), strict=True)),
         points=tuple(points),
     )
 
 
 def _chosen(entry: Entry, best: int) -> ProfitPoint:
-    market, depth = entry.market, np.count_nonzero(entry.policy) / len(entry.market)
+    market, treated = entry.market, np.count_nonzero(entry.policy)
+    depth, exact = treated / len(market), 1.0
+    if treated and treated == market.limits.budget and (budget := market.params.budget):
+        # These rows' share of the budget was rounded, but the totals are for the budget itself.
+        exact = min(budget / market.audience, 1) / depth
+    depth, profit = depth * exact, entry.profit * exact
     contrasts = {
-        "extra_outcomes": market.outcomes(entry.policy),
-        "cost": market.cost(entry.policy),
-        "profit": entry.profit,
-        "over_everyone": entry.profit - market.profit(best),
-        "over_random": entry.profit - market.profit(best) * depth,
+        "extra_outcomes": market.outcomes(entry.policy) * exact,
+        "cost": market.cost(entry.policy) * exact,
+        "profit": profit,
+        "over_everyone": profit - market.profit(best),
+        "over_random": profit - market.profit(best) * depth,
     }
     return _totals(depth, market.audience, {name: market.robust.measure(c) for name, c in contrasts.items()})
 

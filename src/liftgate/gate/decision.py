@@ -58,6 +58,8 @@ def decide(
 
     failed = [condition for condition in conditions if not condition.passed]
     reasons = [condition.reason for condition in failed or conditions[1:4]]
+    # Losing to the champion is the normal state of things, so any other remedy comes first.
+    remedies = [condition.remedy for condition in sorted(failed, key=lambda c: c.name == "champion")]
     if failed and spending.attempt > 1:
         reasons.append(wording.retries(spending.attempt, level))
     if retire or health.status == "warn":
@@ -73,7 +75,7 @@ def decide(
         level=level,
         conditions=conditions,
         reasons=reasons,
-        next_step=wording.next_step(evidence, promote, retire, failed[0].remedy if failed else None),
+        next_step=wording.next_step(evidence, promote, retire, remedies[0] if failed else None),
         rows_needed=max((c.rows_needed for c in failed if c.rows_needed), default=None),
         health=health,
         fallback=fallback.effects,
@@ -107,21 +109,24 @@ def _beats_the_champion(evidence: Evidence, level: float, params: GateParams) ->
     """3. It is better than the champion, or it is a refresh that is as good."""
     duel = evidence.champion
     if duel is None:
-        return Condition(name="champion", passed=True, reason="There is no champion to beat.")
+        return Condition(name="champion", passed=True, reason="There was no champion to beat.")
     if isinstance(duel, Unusable):
         reason = f"The champion cannot be compared with the challenger: {duel.reason.rstrip('.')}."
         return Condition(name="champion", passed=False, reason=reason, remedy=wording.OVERRIDE)
     measured = wording.duel(evidence, duel)
     if _superior(duel, level):
         return Condition(name="champion", passed=True, reason=f"It beats the champion. {measured}")
-    reason = f"It is not shown to beat the champion. {measured}"
+    reason = wording.no_win(duel, measured)
     if evidence.challenger and params.refresh_share and duel.new_share >= params.refresh_share:
         margin = params.margin * max(evidence.challenger.gain.estimate, 0)
         if duel.auuc.estimate >= 0 and duel.auuc.above(level, -margin):
             return Condition(name="champion", passed=True, reason=wording.refresh(duel, margin, measured))
         reason += wording.no_refresh(duel, margin)
     closest = min(duel.auuc, duel.policy_value, key=lambda difference: difference.p_value)
-    return _unproven("champion", reason, evidence, closest, level / 2)
+    unproven = _unproven("champion", reason, evidence, closest, level / 2)
+    if params.refresh_share:  # the nearer way in: two good models differ by too little to prove
+        return unproven.model_copy(update={"remedy": wording.wait_for_refresh(params.refresh_share)})
+    return unproven
 
 
 def _loses_no_value(evidence: Evidence) -> Condition:
@@ -138,8 +143,8 @@ def _loses_no_value(evidence: Evidence) -> Condition:
     if not worse:
         return Condition(name="value", passed=True, reason=wording.value(evidence, evidence.challenger))
     name, loss = min(worse.items(), key=lambda item: item[1].estimate)
-    reason = f"Acting on it would earn clearly less than {name}: {loss} {wording.value_unit(evidence)}."
-    remedy = "Check the money in the targeting params. If the effect has changed, train on newer rows only."
+    reason = f"Acting on the challenger would earn clearly less than {name}: {loss} {wording.value_unit(evidence)}."
+    remedy = f"Check the value and costs in the targeting params. {wording.NEWER_ROWS}"
     return Condition(name="value", passed=False, reason=reason, remedy=remedy)
 
 

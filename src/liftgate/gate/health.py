@@ -17,7 +17,8 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
         return Finding(name=HEALTH, status="not_testable", message=_why_not(evidence))
     standing = recent.champion
     rivals = wording.rivals(standing, recent.untargeted)
-    name, closest = max(rivals.items(), key=lambda item: item[1].p_value)
+    # A rival that is the champion's own policy has no error, and must not hide one that beats it.
+    name, closest = min(rivals.items(), key=lambda item: item[1].estimate / (item[1].se or 1))
     seen = (
         f"On {standing.rows:,} rows of {recent.period} that it never saw, its gain is {standing.gain}, and "
         f"against {name} it earns {closest} {wording.value_unit(evidence)}."
@@ -26,7 +27,7 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     # Each rival is one more chance of a false alarm, so they share the level.
     if params.retire_level and closest.below(params.retire_level / len(rivals)):
         status, verdict = "fail", "The champion has become clearly worse than using no model."
-        remedy = "If this data is wrong, correct it and restore the champion with `liftgate rollback`."
+        remedy = wording.AFTER_RETIREMENT
     elif closest.below(TAIL / len(rivals)) or standing.gain.below(TAIL / len(standing.gains)):
         status, verdict = "warn", "The champion may have stopped working."
         remedy = "Run again when the next campaign is in, and look at what changed in the offer or audience."

@@ -16,8 +16,7 @@ class Spending(Result):
     attempt: int  # this challenger's k
     spent: int  # the highest k since the count began
     tried: dict[str, int]  # the latest challengers' k, so that judging one again costs nothing
-    rows: int  # in the holdout when the count began
-    sample: tuple[int, ...]  # of that holdout's row hashes, cut short
+    sample: tuple[int, ...]  # the lowest row hashes of the holdout on which the count began, cut short
 
     def level(self, alpha: float) -> float:
         """These add up to `alpha` over any number of attempts."""
@@ -33,8 +32,7 @@ def next_attempt(spending: Spending | None, challenger_digest: str, holdout_row_
     short = hashes >> _SHORT
     name = hashlib.sha256(challenger_digest.encode() + hashes.tobytes()).hexdigest()[:12]
     if spending is None or _new_share(spending, short) >= 0.5:
-        sample = short[:: max(-(-len(short) // SAMPLE_SIZE), 1)]
-        return Spending(attempt=1, spent=1, tried={name: 1}, rows=len(short), sample=tuple(sample.tolist()))
+        return Spending(attempt=1, spent=1, tried={name: 1}, sample=tuple(short[:SAMPLE_SIZE].tolist()))
     attempt = spending.tried.get(name, spending.spent + 1)
     tried = dict(sorted({**spending.tried, name: attempt}.items(), key=lambda item: item[1])[-REMEMBERED:])
     return spending.model_copy(
@@ -43,8 +41,7 @@ def next_attempt(spending: Spending | None, challenger_digest: str, holdout_row_
 
 
 def _new_share(spending: Spending, short: Hashes) -> float:
-    if not spending.sample or not len(short):
-        return 1.0 if len(short) else 0.0
-    sample = np.array(spending.sample, dtype=np.uint64)
-    still_there = (short.take(np.searchsorted(short, sample), mode="clip") == sample).mean() * spending.rows
-    return float(1 - still_there / len(short))
+    """Below the sample's last hash, every row of that holdout is known. Those rows are a fair draw."""
+    if len(spending.sample) == SAMPLE_SIZE:
+        short = short[short <= spending.sample[-1]]
+    return 1 - float(np.isin(short, np.array(spending.sample, np.uint64)).mean()) if len(short) else 0.0

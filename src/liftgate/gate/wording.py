@@ -7,6 +7,11 @@ from liftgate.gate.evidence import Duel, Evidence, Standing, Unusable
 POWER = 0.8
 OVERRIDE = 'If the change is intended, replace the champion yourself: liftgate promote V --reason "..."'
 
+NEWER_ROWS = "If the effect has changed, shorten data.training_window_days or remove the old campaigns."
+AFTER_RETIREMENT = (
+    f"If the new data is wrong, correct it and restore the champion with `liftgate rollback`. {NEWER_ROWS}"
+)
+
 
 def value_unit(evidence: Evidence) -> str:
     return "in net value per customer" if evidence.priced else f"in {evidence.outcome!r} per customer"
@@ -25,16 +30,16 @@ def rivals(standing: Standing, untargeted: Untargeted) -> dict[str, Interval]:
 def gain(evidence: Evidence, standing: Standing, arm: str, level: float) -> str:
     measured = standing.gains[arm]
     if measured.above(level):
-        verdict = "Its ranking beats no targeting"
+        verdict = "The challenger beats no targeting"
     elif measured.se == 0:
-        return f"It gives every customer the same score and {arm!r}, so it does not target at all."
+        return f"The challenger scores all customers alike for {arm!r}, so it does not target at all."
     elif measured.high < 0:
-        verdict = "Its ranking is worse than no targeting"
+        verdict = "The challenger ranks worse than no targeting"
     else:
-        verdict = "Its ranking is not shown to beat no targeting"
+        verdict = "The challenger is not shown to beat no targeting"
     return (
-        f"{verdict}: on {standing.rows:,} held-out rows, its gain over giving out {arm!r} in random order is "
-        f"{measured} in {evidence.outcome!r} per customer "
+        f"{verdict}: on {standing.rows:,} held-out rows, its gain in AUUC over giving out {arm!r} in random "
+        f"order is {measured} in {evidence.outcome!r} per customer "
         f"({_p(measured)}; the gate needs under {_share(level)})."
     )
 
@@ -46,9 +51,23 @@ def duel(evidence: Evidence, duel: Duel) -> str:
     )
 
 
+def no_win(duel: Duel, measured: str) -> str:
+    if duel.auuc.se == duel.policy_value.se == 0:
+        return "The challenger ranks and treats the held-out customers exactly as the champion does."
+    verdict = "ranks worse than" if duel.auuc.below() else "is not shown to beat"
+    return f"The challenger {verdict} the champion. {measured}"
+
+
+def wait_for_refresh(share: float) -> str:
+    return (
+        f"Run again when more campaigns are in: a challenger with {share:.0%} new training rows need only "
+        "match the champion."
+    )
+
+
 def refresh(duel: Duel, margin: float, measured: str) -> str:
     return (
-        f"It refreshes the champion: {duel.new_share:.0%} of its training rows are new, and its AUUC is "
+        f"It replaces the champion as a refresh: {duel.new_share:.0%} of its training rows are new, and its AUUC is "
         f"estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
     )
 
@@ -106,9 +125,9 @@ def more_data(evidence: Evidence, difference: Interval, rows: int | None) -> str
         )
     if rows > 1000 * evidence.rows:
         return "Any difference is too small to measure. Try features that bear on the response."
-    where = ", in as many more clusters or customers" if evidence.clustered else ""
+    where = ", from more clusters in proportion," if evidence.clustered else ""
     return (
-        f"About {rows:,} rows in all would settle it (there are {evidence.rows:,}{where}). Run again when "
+        f"About {rows:,} rows in all{where} would settle it (there are {evidence.rows:,}). Run again when "
         "more are in: another seed on the same rows only makes the test stricter."
     )
 
@@ -118,12 +137,13 @@ def next_step(evidence: Evidence, promote: bool, retire: bool, remedy: str | Non
         return "Score customers with the new champion: liftgate score FILE --out scores.csv"
     if retire:
         meanwhile = "The champion is retired, so `liftgate score` follows the untargeted policy."
+        remedy = remedy and AFTER_RETIREMENT
     elif evidence.champion is None:
         meanwhile = "Until a model is promoted, `liftgate score` follows the untargeted policy."
     else:
         meanwhile = "The champion stays in use."
     if remedy is None:
-        return f'{meanwhile} The challenger passed and awaits approval: liftgate promote V --reason "..."'
+        return f'{meanwhile} To approve the challenger: liftgate promote V --reason "..."'
     return f"{meanwhile} {OVERRIDE if isinstance(evidence.champion, Unusable) else remedy}"
 
 
