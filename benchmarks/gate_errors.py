@@ -5,7 +5,6 @@ so that the truth is known. One cross-fit per run serves `evaluate`'s figures an
 """
 
 import argparse
-import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -30,7 +29,7 @@ from liftgate.seeds import derive_seed
 
 FEATURES = [Feature(name=f"x{place}", type="number") for place in range(4)]
 GATE = GateParams()
-RETRIES = 20
+RUNS, RETRIES = 1_000, 20
 POPULATION = 1_000_000
 
 
@@ -164,20 +163,23 @@ def mistakes(setting, market, x, entry, rival, random):
         recent=None, untargeted=plain,
     )  # fmt: skip
 
-    def promoted(challenger, spending, duel=None):
+    def promoted(challenger, spending, champion=None):
         # No challenger passes without a significant gain, so the rest need not be measured for most.
         if not all(gain.above(spending.level(GATE.alpha)) for gain in challenger.gains().values()):
             return False
+        duel = None
+        if champion:
+            auuc, value = challenger.less(champion)
+            curves = {"challenger_curve": (), "champion_curve": ()}
+            duel = Duel(rows=len(market), auuc=auuc, policy_value=value, new_share=0, **curves)
         evidence = blank.model_copy(update={"challenger": standing(challenger), "champion": duel})
         return decide(evidence, [], True, spending, GATE).promote
 
     def noise(signal):
         return Entry(market, model(setting, signal, slope=0.1))
 
-    first, (auuc, value) = next_attempt(None, "0", hashes), entry.less(rival)
-    duel = Duel(
-        rows=len(market), auuc=auuc, policy_value=value, new_share=0, challenger_curve=(), champion_curve=()
-    )
+    first = next_attempt(None, "0", hashes)
+    twins = [Entry(market, model(setting, (x[1] + tilt * x[3]) / 1.1)) for tilt in (0.1, -0.1)]
     spending, retried = None, False
     for attempt in range(RETRIES):
         spending = next_attempt(spending, str(attempt), hashes)
@@ -190,7 +192,8 @@ def mistakes(setting, market, x, entry, rival, random):
     return {
         "noise promoted": promoted(noise(x[0]), first),
         "near-constant promoted": promoted(noise(1.0 * (x[0] > 0.98)), first),
-        "equal model promoted": promoted(entry, first, duel),
+        "equal model promoted": promoted(entry, first, rival),
+        "near twin promoted": promoted(twins[0], first, twins[1]),
         "any of 20 retries": retried,
         "harmless champion retired": health.retire_champion,
         "worthless arm advised": recent.untargeted.arm is not None,
@@ -215,23 +218,20 @@ def run_setting(setting, runs):
     ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--runs", type=int, default=1_000)
-    parser.add_argument("--only", help="Print just the settings whose name holds this.")
-    args = parser.parse_args()
+def main(quick: bool = False, runs: int = RUNS, only: str = ""):
     results = {}
-    for setting in (setting for setting in SETTINGS if (args.only or "") in setting.name):
-        start = time.process_time()
-        results[f"{setting.name} ({setting.rows:,})"] = run_setting(setting, 10 if args.quick else args.runs)
-        print(f"{setting.name}: {time.process_time() - start:.0f} s", flush=True)
-    rough = args.quick or bool(args.only) or args.runs < 1_000
+    for setting in (setting for setting in SETTINGS if only in setting.name):
+        found = results[f"{setting.name} ({setting.rows:,})"] = run_setting(setting, 5 if quick else runs)
+        print(setting.name, *(" ".join(table.values()) for table in found), sep=" | ", flush=True)
     for place, (page, name) in enumerate((("evaluation.md", "coverage"), ("gate.md", "gate-errors"))):
         header = ["setting (rows)", *next(iter(results.values()))[place]]
         rows = [[setting, *tables[place].values()] for setting, tables in results.items()]
-        publish(page, name, markdown_table(header, rows), quick=rough)
+        publish(page, name, markdown_table(header, rows), quick=quick or bool(only) or runs != RUNS)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--only", default="", help="Print just the settings whose name holds this.")
+    main(**vars(parser.parse_args()))

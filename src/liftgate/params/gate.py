@@ -12,7 +12,7 @@ class GateParams(Section):
     """With `manual`, a challenger that passes waits for `liftgate promote`."""
     alpha: float = Field(default=0.05, gt=0, le=0.5)
     """The chance, over all retries together, of promoting a model that is no better."""
-    refresh_share: float | None = Field(default=0.33, gt=0, le=1)
+    refresh_share: float | None = Field(default=0.2, gt=0, le=1)
     """A challenger with this share of new training rows need only match the champion; null turns that off."""
     margin: float = Field(default=0.25, ge=0, le=1)
     """How much such a refresh may, at worst, fall short of the champion, as a share of its own gain."""
