@@ -308,6 +308,14 @@ def test_parquet_keeps_its_types_meaning(tmp_path):
     assert frame.drop(columns="arm").iloc[1].isna().all()
 
 
+def test_a_code_for_missing_holds_however_the_number_is_stored(tmp_path):
+    reading, frame = Reading(missing=["-999", "never"]), pd.DataFrame({"n": [1.0, -999]})
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for name in ("a.parquet", "a.csv"):
+        np.testing.assert_array_equal(read_table(tmp_path / name, {"n": "number"}, reading)["n"], [1, np.nan])
+
+
 def test_a_parquet_folder_is_one_table_with_its_partitions(tmp_path):
     frame = pd.DataFrame({"n": [1, 2, 3], "month": ["01", "01", "02"]})
     frame.to_parquet(tmp_path / "export", partition_cols=["month"])

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -54,6 +55,9 @@ class NumberReader:
 
     def read(self, name: str, texts: pa.Array, *, last_try: bool = True) -> NDArray[np.float64]:
         """Until the `last_try`, other columns may still be unread, so nothing is concluded from them."""
+        return without_codes(self._read(name, texts, last_try), self._reading)
+
+    def _read(self, name: str, texts: pa.Array, last_try: bool) -> NDArray[np.float64]:
         if not self._reading.missing and (plain := self._read_plain(name, texts)) is not None:
             return plain
         texts = tidy(texts, self._reading.missing)
@@ -103,6 +107,13 @@ class NumberReader:
                 f"Name the decimal mark, '.' or ',', with {setting('decimal', 'MARK')}.",
                 ambiguous=True,
             )
+
+
+def without_codes(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:
+    """NaN for a number that stands for a missing one, such as -999."""
+    if not reading.missing:
+        return numbers
+    return np.where(np.isin(numbers, pd.to_numeric(list(reading.missing), errors="coerce")), np.nan, numbers)
 
 
 def interpret(texts: pa.Array) -> Readings:

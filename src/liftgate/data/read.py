@@ -8,7 +8,6 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -138,10 +137,9 @@ class _Converter:
     """Gives one file's columns their types."""
 
     def __init__(self, table: Table, types: Mapping[str, ColumnType | None], reading: Reading) -> None:
-        self._table, self._types = table, types
+        self._table, self._types, self._reading = table, types, reading
         self._numbers = NumberReader(reading, point_is_usual=table.point_is_usual)
         self._dates = DateReader(reading)
-        self._missing_codes = pd.to_numeric(list(reading.missing), errors="coerce")  # such as -999
 
     def convert(self, stored: dict[str, pa.Array], first_row: int) -> pa.Table:
         done: dict[str, pa.Array] = {}
@@ -161,8 +159,7 @@ class _Converter:
         if kind == "number" and _is_numeric(values.type):
             if pa.types.is_decimal(values.type):  # through text, which rounds as a CSV file's digits do
                 values = values.cast(pa.string()).cast(pa.float64())
-            numbers = as_numbers(_to_series([values], name))
-            return pa.array(np.where(np.isin(numbers, self._missing_codes), np.nan, numbers))
+            return pa.array(as_numbers(_to_series([values], name), self._reading))
         if kind == "date" and (pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)):
             return pa.array(values.to_numpy(zero_copy_only=False).astype("datetime64[s]"))
         texts = _to_texts(values, name)

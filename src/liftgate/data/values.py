@@ -15,7 +15,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from liftgate.data.cells import BadValueError
 from liftgate.data.dates import DateReader
-from liftgate.data.numbers import NO, YES, NumberReader
+from liftgate.data.numbers import NO, YES, NumberReader, without_codes
 from liftgate.errors import InputError
 from liftgate.params.data import Reading
 
@@ -80,14 +80,14 @@ def holds_numbers(column: pd.Series) -> bool:
     return not categorical and bool(is_numeric_dtype(column.dtype) or is_bool_dtype(column.dtype))
 
 
-def as_numbers(column: pd.Series) -> NDArray[np.float64]:
+def as_numbers(column: pd.Series, reading: Reading = _READING) -> NDArray[np.float64]:
     """Floats, with NaN for a missing value, 1 and 0 for yes and no, and days for a duration."""
     if column.dtype.kind == "m":
         column = column / pd.Timedelta(days=1)
     if holds_numbers(column):
-        return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+        return without_codes(column.to_numpy(dtype=np.float64, na_value=np.nan), reading)
     try:
-        return NumberReader(_READING, point_is_usual=True).read("", as_texts(column))
+        return NumberReader(reading, point_is_usual=True).read("", as_texts(column))
     except BadValueError as bad:
         raise InputError(
             f"Column {column.name!r} should hold numbers, but row {bad.row + 1:,} {bad.problem}. "
@@ -95,14 +95,14 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
         ) from None
 
 
-def as_dates(column: pd.Series) -> pd.Series:
+def as_dates(column: pd.Series, reading: Reading = _READING) -> pd.Series:
     """Timestamps without a zone: those that had one are moved to UTC."""
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return column
     try:
-        moments = DateReader(_READING).read("", as_texts(column))
+        moments = DateReader(reading).read("", as_texts(column))
     except BadValueError as bad:
         raise InputError(
             f"Column {column.name!r} should hold dates, but row {bad.row + 1:,} {bad.problem}. "
