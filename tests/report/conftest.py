@@ -66,6 +66,20 @@ def explored():
     return run_on(Experiment(frame, **roles), targeting={**MONEY, "budget": 1000})
 
 
+def no_features():
+    """Every customer gets the same score, and none is worth the cost."""
+    return run_on(simulate(2000).experiment(features=[]), targeting={"cost": 5})
+
+
+def many_arms():
+    """With the money by arm and by customer, and a limit on the spend."""
+    arms = {f"offer {number}": 1 / 12 for number in range(12)}
+    money = {"value": "basket", "cost": dict.fromkeys(list(arms)[1:], 0.25), "spend": 500}
+    return run_on(
+        simulate(9000, arms=arms).experiment(), outcomes="linear", targeting=money, report={"by": ["region"]}
+    )
+
+
 def tiny_holdout():
     return run_on(simulate(400).experiment(), holdout={"share": 0.005})
 
@@ -99,6 +113,8 @@ CASES = {
         no_overlap,
         observational,
         explored,
+        no_features,
+        many_arms,
         tiny_holdout,
         wide,
         awkward,

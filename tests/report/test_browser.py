@@ -2,27 +2,16 @@
 
 import html
 import json
-import os
 import re
-import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-]
-SHOWN = ("promoted", "rejected", "blocked", "no_overlap", "awkward")
+from benchmarks.report_picture import chromium
+
+SHOWN = ("promoted", "rejected", "blocked", "no_overlap", "many_arms", "awkward")
 PHONE, DESKTOP = (360, 800), (1280, 720)
 
 # A window cannot be as narrow as a phone, but a frame can. The report itself runs no script.
@@ -36,7 +25,9 @@ MEASURE = """<script>onload = () => {
       sideways: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       scrolling_tables: all(".scroll").filter(table => table.scrollWidth > table.clientWidth).length,
       next_step: box(page.querySelector(".next p")).top,
-      chart_type: all("svg text").map(text => parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a),
+      chart_type: all("svg text").map(
+        text => parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a
+      ),
       clipped: all("svg text").filter(text => {
         const [inner, outer] = [box(text), box(text.ownerSVGElement)];
         return inner.left < outer.left - 1 || inner.right > outer.right + 1;
@@ -46,12 +37,13 @@ MEASURE = """<script>onload = () => {
   document.body.textContent = JSON.stringify(measured);
 }</script>"""
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
-
 
 @pytest.fixture(scope="module")
 def visit(pages, tmp_path_factory):
     """One visit to every page at both sizes: what was measured, and the paths that the browser asked for."""
+    browser = chromium(tmp_path_factory.mktemp("profile"))
+    if browser is None:
+        pytest.skip("Chromium is not on PATH")
     frames = (
         f'<iframe name="{name} {width}" src="/{name}" width="{width}" height="{height}"></iframe>'
         for name in SHOWN
@@ -69,8 +61,7 @@ def visit(pages, tmp_path_factory):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        profile = f"--user-data-dir={tmp_path_factory.mktemp('chromium')}"
-        command = [CHROMIUM, *FLAGS, profile, "--dump-dom", f"http://127.0.0.1:{server.server_port}/"]
+        command = [*browser, "--dump-dom", f"http://127.0.0.1:{server.server_port}/"]
         try:
             dumped = subprocess.run(
                 command, capture_output=True, encoding="utf-8", timeout=180, check=True

@@ -11,7 +11,7 @@ from reported_runs import AWKWARD
 from liftgate import evaluate, simulate
 from liftgate.errors import InputError
 from liftgate.report import charts
-from liftgate.report.formats import Format, share, shortened, width_of
+from liftgate.report.formats import Format, share, shortened, tick, width_of
 
 
 def lines(figure):
@@ -54,7 +54,7 @@ def test_buckets_and_calibration_draw_the_named_model(judged):
 def test_the_profit_curve_marks_where_the_policy_stops(runs):
     evaluation = runs("promoted").summary.evaluation
     curve, random, stop = lines(charts.profit_curve(evaluation))
-    assert curve[1:, 1].tolist() == [point.profit.estimate for point in evaluation.profit.points]
+    assert all([p.depth, p.profit.estimate] in curve.tolist() for p in evaluation.profit.points)
     assert random[1, 1] == evaluation.profit.everyone.estimate
     assert stop.tolist() == [[evaluation.profit.chosen.depth, evaluation.profit.chosen.profit.estimate]]
 
@@ -107,17 +107,29 @@ def test_charts_need_neither_pyplot_nor_the_pipeline():
         (12.9, -0.04, "0.0"),
         (0.00123, 0.0005, "+0.00050"),
         (0, 0, "0"),
+        (37_311_931, 6_012_886, "+6.01M"),
+        (2.5e9, -4e8, "−0.400B"),
     ],
 )
 def test_numbers_take_the_precision_of_the_largest(largest, value, printed):
     assert Format.fitting(largest).signed(value) == printed
 
 
+def test_ticks_are_short():
+    assert [tick(value) for value in (-1e-17, 0.1 + 0.2, 999, -2500, 4e9)] == [
+        "0",
+        "0.3",
+        "999",
+        "−2.5k",
+        "4B",
+    ]
+
+
 def test_a_share_is_never_rounded_to_none_or_all():
     assert [share(value) for value in (0, 0.001, 0.005, 0.5, 0.999, 1)] == [
         "0%",
         "<1%",
-        "1%",
+        "<1%",
         "50%",
         ">99%",
         "100%",

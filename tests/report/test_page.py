@@ -106,6 +106,22 @@ def test_each_learner_stands_beside_its_weight(runs, pages):
     assert f"T-learner {gain} {run.model.weights['coupon']['t']:.0%}" in text
 
 
+def test_a_model_that_does_not_target_keeps_its_figures(runs, pages):
+    parts = Page(pages("no_features")).parts
+    assert f"{runs('no_features').summary.evaluation.models['stack'].auuc:.3g}" in parts["learners"]
+    assert "gives everyone the same effect" in parts["customers"]
+    assert "Customers to treat 0 " in parts["money"]
+
+
+def test_with_several_arms_it_says_who_gets_which(runs, pages):
+    by_arm, text = runs("many_arms").summary.evaluation.profit.by_arm, Page(pages("many_arms")).parts["money"]
+    given = [f"{customers:,} get “{arm}”" for arm, customers in by_arm.items() if customers]
+    assert len(given) > 1
+    assert all(
+        part in text for part in (*given, "the column “basket”", "0.25 for “offer 1”", "At most 500 is spent")
+    )
+
+
 def test_planted_movers_of_the_effect_are_told_from_those_of_the_outcome(pages):
     effect, _, outcome = Page(pages("observational")).parts["customers"].partition("only the outcome")
     assert all(name in effect for name in ("discount_share", "emails", "days_since_order"))

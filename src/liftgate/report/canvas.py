@@ -14,7 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
+
+from liftgate.report.formats import tick
 
 BLUE, ORANGE, GREY, INK, FAINT = "#1f5fa8", "#c4620a", "#7b8491", "#39414d", "#e6e9ed"
 SERIES = (BLUE, ORANGE, "#1d7f63", "#8a4fa3", "#b23a55", "#6b6b1f")
@@ -49,12 +51,8 @@ def type_style() -> dict[str, Any]:
 
 
 def number_axis(axis: Axis) -> None:
-    """A few short ticks, such as 0.02 and 20k, on a grid."""
-    large = EngFormatter(sep="")
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(
-        lambda value, _: large(value) if abs(value) >= 1000 else f"{round(value, 12):zg}".replace("-", "−")
-    )
+    axis.set_major_formatter(lambda value, _: tick(value))
     axis.grid(visible=True)
 
 

@@ -29,6 +29,7 @@ from liftgate.report.canvas import (
     type_style,
 )
 from liftgate.report.formats import improvement, quoted, shortened, uplift_format, width_of
+from liftgate.report.layout import stops
 
 OVERLAP, BALANCE = "positivity.overlap", "assignment.balance"
 MOST_FEATURES = 12
@@ -42,10 +43,10 @@ def profit_curve(evaluation: Evaluation) -> Figure:
     if profit is None:
         raise InputError("Only a run's evaluation has a profit curve. Read it from reports/summary.json.")
     axes = _depth_chart("Net profit" if profit.priced else improvement(evaluation, 30), keys=3)
-    depths, chosen = [point.depth for point in profit.points], profit.chosen
+    points, chosen = stops(profit), profit.chosen
     keys = {
-        "The model's order": _band(axes, depths, [point.profit for point in profit.points], BLUE),
-        f"{quoted(shortened(profit.arm, 12))} at random": _random(axes, profit.everyone.estimate),
+        "The model's order": _band(axes, [p.depth for p in points], [p.profit for p in points], BLUE),
+        f"{quoted(shortened(profit.arm, 16))} at random": _random(axes, profit.everyone.estimate),
         "Where it stops": axes.plot(chosen.depth, chosen.profit.estimate, "o", color=INK, clip_on=False)[0],
     }
     add_legend(axes, keys.items())

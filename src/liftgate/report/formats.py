@@ -9,6 +9,8 @@ from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Evaluation
 
 _NEGLIGIBLE = 1e-12
+_MOST_IN_FULL = 1e7
+_SUFFIXES = ("", "k", "M", "B", "T")
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,34 @@ class Format:
     decimals: int
     factor: float = 1.0
     unit: str = ""
+    thousands: int = 0  # a place in _SUFFIXES
 
     @classmethod
     def fitting(cls, *values: Interval | float, factor: float = 1.0, unit: str = "") -> Self:
-        """Three significant digits for the largest of `values`."""
+        """At least three significant digits for the largest of `values`."""
         sizes = (max(abs(v.low), abs(v.high)) if isinstance(v, Interval) else abs(v) for v in values)
         size = max(sizes, default=0) * factor
-        decimals = 2 - math.floor(math.log10(size)) if _NEGLIGIBLE < size < math.inf else 0
-        return cls(max(decimals, 0), factor, unit)
+        if not _NEGLIGIBLE < size < math.inf:
+            return cls(0, factor, unit)
+        power = math.floor(math.log10(size))
+        if size < _MOST_IN_FULL:
+            return cls(max(2 - power, 0), factor, unit)
+        thousands = min(power // 3, len(_SUFFIXES) - 1)
+        return cls(max(3 + 3 * thousands - power, 0), factor, unit, thousands)
 
     def plain(self, value: float) -> str:
-        return f"{value * self.factor:z,.{self.decimals}f}".replace("-", "−")
+        shown = f"{value * self.factor / 1000**self.thousands:z,.{self.decimals}f}"
+        return shown.replace("-", "−") + _SUFFIXES[self.thousands]
 
     def signed(self, value: float) -> str:
-        return ("+" if round(value * self.factor, self.decimals) > 0 else "") + self.plain(value)
+        shown = self.plain(value)
+        return f"+{shown}" if value > 0 and shown != self.plain(0) else shown
+
+
+def tick(value: float) -> str:
+    """As short as can be, such as 0.02 or 20k."""
+    thousands = sum(abs(value) >= 1000**power for power in range(1, len(_SUFFIXES)))
+    return f"{round(value, 12) / 1000**thousands:zg}{_SUFFIXES[thousands]}".replace("-", "−")
 
 
 def uplift_format(evaluation: Evaluation) -> Format:
@@ -46,7 +62,7 @@ def level_format(evaluation: Evaluation) -> Format:
     """For the outcome itself."""
     if evaluation.binary:
         return Format.fitting(evaluation.baseline, factor=100, unit="%")
-    return Format.fitting(evaluation.baseline)
+    return Format.fitting(evaluation.baseline, *(effect.ate for effect in evaluation.effects.values()))
 
 
 def improvement(evaluation: Evaluation, width: int | None = None) -> str:

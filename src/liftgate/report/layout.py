@@ -39,10 +39,10 @@ class Column:
     words: bool  # set to the left; numbers go to the right
 
 
-def depth_rows(profit: Profit) -> list[ProfitPoint]:
-    """Every tenth of the list, and the place where the policy stops."""
-    tenths = (point for point in profit.points if round(point.depth * 100) % 10 == 0)
-    others = [point for point in tenths if point.customers != profit.chosen.customers]
+def stops(profit: Profit, every: int = 1) -> list[ProfitPoint]:
+    """The depths that are multiples of `every` percent, and the one at which the policy stops."""
+    regular = (point for point in profit.points if round(point.depth * 100) % every == 0)
+    others = [point for point in regular if point.customers != profit.chosen.customers]
     return sorted([*others, profit.chosen], key=lambda point: point.depth)
 
 
