@@ -61,6 +61,11 @@ def test_an_arm_needs_events():
     assert alarms(validated(frame, ChecksParams(min_arm_events=0))) == {}
 
 
+def test_an_arm_needs_two_clusters():
+    frame = FRAME.assign(town=FRAME["w"] * (1 + FRAME.index % 5))
+    assert "All of arm '0' is in one 'town'" in validated(frame, cluster="town")["data.size"].message
+
+
 def test_no_rows_never_pass_for_no_faults():
     found = check(experiment(FRAME).take(np.zeros(600, dtype=bool)))
     assert [finding.name for finding in found.failed] == ["data.size"]

@@ -14,6 +14,7 @@ from liftgate.findings import Finding
 
 NAME = "assignment.balance"
 _USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations
+_BEYOND_LUCK = 1e-6
 
 
 def unbalanced(imbalances: list[Imbalance]) -> list[Imbalance]:
@@ -34,6 +35,7 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
         return passed(NAME, message, table)
     names = {item.feature.name for item in failed}
     largest = next(row for row in table if row["feature"] in names)
+    unlucky = f" One sound trial in 1,000 fails by chance: if you trust the draw, waive {NAME}."
     return Finding(
         name=NAME,
         status="fail",
@@ -48,7 +50,7 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
             "Exclude features that were measured after the treatment (--exclude). If arms were not assigned "
             "by chance, say so with --observational (data.design: observational). If they were drawn by "
             "cluster, within strata or with varying probabilities, set data.cluster, data.strata or "
-            f"data.propensity. If the draw was sound and this is the one unlucky run in 1,000, waive {NAME}."
+            f"data.propensity.{unlucky if failed[0].p > _BEYOND_LUCK else ''}"
         ),
         table=tuple(table),
     )

@@ -8,7 +8,6 @@ from liftgate.checks.balance import effective_sizes, inverse
 from liftgate.checks.results import Row, passed
 from liftgate.checks.segments import MAX_UNSUPPORTED
 from liftgate.data.experiment import Experiment
-from liftgate.errors import listing
 from liftgate.findings import Finding
 
 NAME = "positivity.overlap"
@@ -29,7 +28,7 @@ def check_propensities(data: Experiment, probabilities: Floats, supported: NDArr
         f"{kept[thinnest]:,} rows"
     )
     lacking = (
-        f"{unsupported:,} of {len(data):,} rows ({unsupported / len(data):.1%}) lack overlap: they had "
+        f"{unsupported:,} of {len(data):,} rows ({unsupported / len(data):.1%}) lack overlap: they "
         f"{_cause(data, probabilities[~supported])}. The limit is {MAX_UNSUPPORTED:.0%}."
     )
     remedy = (
@@ -56,14 +55,18 @@ def own_weights(data: Experiment, probabilities: Floats, supported: NDArray[np.b
 
 
 def _cause(data: Experiment, probabilities: Floats) -> str:
-    """What the unsupported rows, whose `probabilities` these are, had too little chance of."""
+    """Why rows with these `probabilities` are unsupported, in words that follow "they"."""
     if data.randomized:
-        impossible = [data.arms[arm] for arm in np.flatnonzero((probabilities == 0).any(axis=0))]
-        return f"no chance of arm {listing(impossible)}" if impossible else "a feature that ruled an arm out"
-    shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
-    rarest = np.unique((probabilities / np.maximum(shares, 1e-12)).argmin(axis=1))
-    arms = listing(data.arms[arm] for arm in rarest)
-    return f"almost no chance of arm {arms} (under a twentieth of its share)"
+        lacking = np.flatnonzero((probabilities == 0).any(axis=0))
+    else:
+        shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
+        lacking = np.unique((probabilities / np.maximum(shares, 1e-12)).argmin(axis=1))
+    arms = " or ".join(repr(data.arms[arm]) for arm in lacking)
+    if not data.randomized:
+        return f"had almost no chance of arm {arms} (under a twentieth of its share)"
+    return (
+        f"had no chance of arm {arms}" if arms else "lie in a level or range that never got one of the arms"
+    )
 
 
 def _histogram(data: Experiment, probabilities: Floats) -> list[Row]:

@@ -104,7 +104,7 @@ class Survey:
         return self.describe_range(feature.column, self.values(feature.column), inside)
 
     def describe_range(self, column: Column, values: NDArray[np.float32], inside: NDArray[np.bool_]) -> str:
-        """A column's extremes are never given: each is one row's own."""
+        """A range that reaches a column's extreme is left open there: the extreme is one row's own."""
         low, high = values[inside].min(), values[inside].max()
         dated = column.type == "date" and not self.encoder.anchor
         start, end = (str(np.datetime64(int(v), "D")) if dated else _rounded(v) for v in (low, high))

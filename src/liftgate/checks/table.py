@@ -193,6 +193,13 @@ def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
         )
         sentence = f"Too few {what}: arm {', '.join(short)}. The limit is {least:,} (checks.{key})."
         yield "data.size", int(counts.min()), {"min_value": least}, sentence
+    if data.roles.cluster and rows.all():
+        spans = [np.count_nonzero(np.bincount(data.groups[data.w == arm])) for arm in range(len(rows))]
+        sentence = (
+            f"All of arm {data.arms[int(np.argmin(spans))]!r} is in one {data.roles.cluster!r}, so nothing "
+            "tells its effect from that cluster's. The limit is 2 clusters."
+        )
+        yield "data.size", int(min(spans)), {"min_value": 2}, sentence
 
 
 def _feature_counts(data: Experiment) -> Iterator[_Count]:
