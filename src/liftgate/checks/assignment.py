@@ -143,8 +143,8 @@ def two_sided(z: float) -> float:
     return erfc(abs(z) / sqrt(2))
 
 
-def sums_by(codes: NDArray[np.integer], values: NDArray[np.generic], size: int = 0) -> Floats:
-    return np.asarray(np.bincount(codes, values, size), dtype=np.float64)  # type: ignore[arg-type]
+def sums_by(codes: NDArray[np.integer], values: Floats, size: int = 0) -> Floats:
+    return np.asarray(np.bincount(codes, values, size), dtype=np.float64)
 
 
 def centre_within(strata: Codes, values: Floats) -> Floats:

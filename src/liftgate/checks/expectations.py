@@ -14,6 +14,7 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
+from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.registry import (
     get_expectation_impl,
     list_registered_expectation_implementations,
@@ -39,7 +40,7 @@ class Validator:
     def __init__(self) -> None:
         config = DataContextConfig(
             store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-            progress_bars=ProgressBarsConfig(globally=False),  # type: ignore[no-untyped-call]
+            progress_bars=ProgressBarsConfig(globally=False),
             analytics_enabled=False,
         )
         source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("liftgate")
@@ -68,7 +69,7 @@ def _build(expectation: Expectation, number: int) -> Any:
     arguments: dict[str, Any] = {**expectation.kwargs, "meta": {"number": number}, "catch_exceptions": True}
     try:
         return get_expectation_impl(expectation.type)(**arguments)
-    except (ValueError, TypeError, gx.exceptions.GreatExpectationsError) as error:
+    except (ValueError, TypeError, GreatExpectationsError) as error:
         problem = " ".join(str(error).split())
         raise InputError(
             f"checks.expectations: correct the kwargs of {expectation.type}. {problem}"

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftgate.checks.assignment import ArmTest, Assignment, Floats, centre_within, sums_by, two_sided
 from liftgate.checks.bins import mid_ranks
@@ -69,7 +71,7 @@ def _contrasts(feature: Tally) -> tuple[list[str | None], Floats]:
     rows, bins = feature.rows, feature.bins
     places = np.arange(bins.size)
     labels: list[str | None] = [None]
-    scores = [mid_ranks(rows)]
+    scores: list[NDArray[Any]] = [mid_ranks(rows)]
     if not bins.ordered:
         expected = rows[:-2] * feature.by_arm.sum(axis=0).min() / rows.sum()
         kept = np.clip((expected >= _MIN_EXPECTED).sum(), _FEWEST_LEVELS, _MOST_LEVELS)

@@ -99,8 +99,9 @@ def _arms_still_matter(survey: Survey, feature: Tally) -> bool:
     """A copy of the outcome holds the treatment's effect too, and leaves none for the arms to explain."""
     ranks = survey.outcome_ranks.take(survey.outcome.codes)
     sums = survey.by_arm(feature.bins, ranks)
-    left = ranks @ ranks - _squares_between(sums.sum(axis=1), feature.rows)
-    noise = max(ranks @ ranks - _squares_between(sums, feature.by_arm), 1e-12)
+    total = float(ranks @ ranks)
+    left = total - _squares_between(sums.sum(axis=1), feature.rows)
+    noise = max(total - _squares_between(sums, feature.by_arm), 1e-12)
     cells = np.count_nonzero(feature.by_arm)
     used, spare = cells - np.count_nonzero(feature.rows), len(ranks) - cells
     if min(used, spare) < 1 or left - noise < max(_LEFT_TO_ARMS * left, 1e-6):

@@ -31,7 +31,7 @@ def check_ratio(data: Experiment) -> Finding:
         return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
     campaign, labels = campaigns(data)
     planned = declared if declared is not None else _planned_shares(data, labels)[campaign]
-    covered = planned.any(axis=1)
+    covered = np.asarray(planned.any(axis=1))
     if not covered.all():
         data, campaign, planned = data.take(covered), campaign[covered], planned[covered]
     impossible = int((planned[np.arange(len(data)), data.w] == 0).sum())

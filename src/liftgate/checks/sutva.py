@@ -8,7 +8,7 @@ from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.data.experiment import Experiment
 from liftgate.data.numbers import NO, YES
 from liftgate.data.values import label_codes
-from liftgate.findings import Finding
+from liftgate.findings import Finding, Status
 from liftgate.params.checks import ChecksParams
 
 UNITS, VERSIONS = "sutva.units", "sutva.versions"
@@ -90,7 +90,7 @@ def check_versions(data: Experiment) -> Finding:
     else:
         return passed(VERSIONS, f"Each arm has one value of {column}, and no control was treated.", table)
     message = f"{first_few(faults + gaps)}\n{reason}"
-    status = "fail" if faults else "warn"
+    status: Status = "fail" if faults else "warn"
     return Finding(name=VERSIONS, status=status, message=message, remedy=remedy, table=tuple(table))
 
 

@@ -164,7 +164,7 @@ def _summary_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame
 
 def _stray_codes(data: Experiment) -> _Count:
     """Rows of a yes-or-no outcome that hold a few other values, which no count would reach."""
-    zeros, ones = (np.count_nonzero(data.y == value) for value in (0, 1))
+    zeros, ones = (int(np.count_nonzero(data.y == value)) for value in (0, 1))
     others = data.y[np.isfinite(data.y) & (data.y != 0) & (data.y != 1)]
     few = len(others) < min(zeros, ones, len(data) / 20) and len(np.unique(others)) <= 3
     strays = len(others) if few and ((others < 0) | (others >= 9)).all() else 0
