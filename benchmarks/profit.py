@@ -52,7 +52,7 @@ def evaluated(data: Experiment, held_out: np.ndarray, model: UpliftModel, **limi
 
 
 def profit_covered(model: UpliftModel, rows: int, seeds: range) -> Iterator[bool]:
-    """Whether the report's interval, from each of many holdouts, holds what the model earns on all customers."""
+    """Whether the report's interval, from each of many holdouts, holds what the model really earns."""
     everyone = simulate(40 * AUDIENCE, seed=seeds.stop)
     treat = model.predict(everyone.frame, budget=40 * COUPONS, **MONEY)["treat"]
     truth = true_profit(everyone)[treat].sum() / 40
@@ -127,18 +127,18 @@ def loop(seed: int) -> Iterator[dict[str, float]]:
         blocked = check(data).blocked
         model = model if blocked else UpliftModel(**quick).fit(train)
         report = evaluated(data, np.isin(data.row_hashes, holdout.row_hashes), model)
-        ate, deployed, truth = (
-            report.effects["coupon"].ate_interval,
-            report.deployed[-1].profit,
-            np.mean(effects),
-        )
+        ate, deployed = report.effects["coupon"].ate_interval, report.deployed[-1].profit
+        truth = np.mean(effects)
         earned = true_profit(world) @ tables[-1]["propensity_coupon"]
         yield {
             "round": number,
             "passed": not blocked,
+            "truth": truth,
             "error": ate.estimate - truth,
+            "se": ate.se,
             "naive": data.y[data.w == 1].mean() - data.y[data.w == 0].mean() - truth,
             "covered": ate.low <= truth <= ate.high,
+            "earnings z": (deployed.estimate - earned) / deployed.se,
             "earnings covered": deployed.low <= earned <= deployed.high,
         }
 
@@ -149,6 +149,7 @@ def loops(count: int) -> str:
         (
             number,
             f"{runs['passed'].sum()} of {count}",
+            f"{runs['truth'].mean():+.4f}",
             f"{runs['error'].mean():+.4f} ± {runs['error'].sem():.4f}",
             f"{runs['naive'].mean():+.4f}",
             f"{runs['covered'].mean():.0%}",
@@ -156,13 +157,13 @@ def loops(count: int) -> str:
         )
         for number, runs in results.groupby("round")
     ]
-    header = ["round", "pass the checks", "bias of the ATE ± s.e.", "bias of plain means"]
+    header = ["round", "pass the checks", "true ATE", "bias of the ATE ± s.e.", "bias of plain means"]
     return markdown_table([*header, "ATE covered", "campaign's profit covered"], rows)
 
 
 def main(quick: bool = False) -> None:
-    publish("targeting.md", "profit", coupons(*((1, 5) if quick else (19, 50))), quick=quick)
-    publish("targeting.md", "loop", loops(2 if quick else 100), quick=quick)
+    publish("targeting.md", "profit", coupons(*((1, 5) if quick else (9, 50))), quick=quick)
+    publish("targeting.md", "loop", loops(2 if quick else 40), quick=quick)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import liftgate
 from liftgate import UpliftModel
 from liftgate.errors import InputError
 from liftgate.registry.pyfunc import log_pyfunc, model_folder_in
-from liftgate.registry.pyfunc_load import load
+from liftgate.registry.pyfunc_load import load, save_settings
 from liftgate.registry.record import Record
 
 FRAME = customers(200)
@@ -69,10 +69,21 @@ def test_it_holds_no_pickle_no_units_and_no_requirement_on_liftgate(folder):
     assert UpliftModel.load(model_folder_in(folder)).predict(FRAME).equals(trained().predict(FRAME))
 
 
+def test_the_projects_words_for_missing_mean_what_they_do_in_a_file(tmp_path):
+    project = make_project(tmp_path)
+    data = project.params.data.model_copy(update={"missing": ("-999", "unknown")})
+    save_settings(project.params.model_copy(update={"data": data}), tmp_path / "settings.json")
+    predict = load({"settings": tmp_path / "settings.json", "model": Record(project).model_folder(1)})
+    frame = FRAME.set_axis([7] * len(FRAME))
+    assert frame["age"].isna().any()
+    for age in (frame["age"].fillna(-999), frame["age"].astype("str").fillna("unknown")):
+        assert_same_scores(predict(frame.assign(age=age)), trained().predict(FRAME, **MONEY))
+
+
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "targeting.json").write_text('{"format": 2}')
+    (tmp_path / "settings.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="format 2"):
-        load({"targeting": tmp_path / "targeting.json"})
+        load({"settings": tmp_path / "settings.json"})
 
 
 def test_it_loads_with_its_requirements_alone(folder, tmp_path):

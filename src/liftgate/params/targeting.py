@@ -19,7 +19,7 @@ class TargetingParams(Section):
     spend: NonNegativeFloat | None = None
     """The most money to spend, over all arms."""
     audience: PositiveInt | None = None
-    """How many units `budget` and `spend` are for, in serving and the report. Null: a past campaign's size."""
+    """How many units `budget` and `spend` are for, in serving and the report. Null: a campaign's size."""
     eligible: str | None = None
     """The column that says who may be treated. Only yes, true or 1 does."""
     uplift_threshold: NonNegativeFloat | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 import mlflow
 
 from liftgate.params.project import Params
-from liftgate.registry.pyfunc_load import save_targeting
+from liftgate.registry.pyfunc_load import save_settings
 
 _PACKAGE = Path(__file__).parents[1]
 _MODEL = "model"
@@ -32,11 +32,11 @@ def log_pyfunc(model_folder: Path, params: Params) -> str:
     with tempfile.TemporaryDirectory() as temporary:
         files = {
             "model": Path(temporary, _MODEL),
-            "targeting": Path(temporary, "targeting.json"),
+            "settings": Path(temporary, "settings.json"),
             "source": Path(temporary, "liftgate.zip"),
         }
         shutil.copytree(model_folder, files["model"], ignore=shutil.ignore_patterns("units.npz"))
-        save_targeting(params.targeting, files["targeting"])
+        save_settings(params, files["settings"])
         _zip_source(files["source"])
         logged = mlflow.pyfunc.log_model(
             name=_MODEL,

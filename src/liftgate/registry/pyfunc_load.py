@@ -6,26 +6,37 @@ from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from pydantic import BaseModel
 
 from liftgate.errors import InputError, require_format
 from liftgate.files import read_json, write_json
 from liftgate.model import UpliftModel
+from liftgate.params.data import Reading
+from liftgate.params.project import Params
 from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.requests import Responder
 
-TARGETING_FORMAT = 1
+SETTINGS_FORMAT = 1
 
 
-def save_targeting(params: TargetingParams, target: Path) -> None:
-    write_json(target, {"format": TARGETING_FORMAT, "targeting": params.model_dump(mode="json")})
+class _Settings(BaseModel):
+    """What scoring takes from params.yaml, as it stood when the version was logged."""
+
+    format: int = SETTINGS_FORMAT
+    targeting: TargetingParams
+    reading: Reading
+
+
+def save_settings(params: Params, target: Path) -> None:
+    write_json(target, _Settings(targeting=params.targeting, reading=params.data).model_dump(mode="json"))
 
 
 def load(artifacts: Mapping[str, str]) -> Callable[[Any], pd.DataFrame]:
     """The function that scores a request."""
-    stored = read_json(Path(artifacts["targeting"]))
-    require_format(stored["format"], TARGETING_FORMAT, "The MLflow model")
-    model = UpliftModel.load(Path(artifacts["model"]))
-    responder = Responder(model, TargetingParams.model_validate(stored["targeting"]))
+    stored = read_json(Path(artifacts["settings"]))
+    require_format(stored["format"], SETTINGS_FORMAT, "The MLflow model")
+    settings = _Settings.model_validate(stored)
+    responder = Responder(UpliftModel.load(Path(artifacts["model"])), settings.targeting, settings.reading)
 
     def predict(request: Any) -> pd.DataFrame:
         try:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from liftgate.errors import InputError, LiftgateError, OutageError
-from liftgate.params.data import Reading
 from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
@@ -17,7 +16,6 @@ from liftgate.targeting.untargeted import as_estimator
 @dataclass(frozen=True)
 class Served:
     responder: Responder
-    reading: Reading
     version: int | None
 
 
@@ -72,9 +70,9 @@ class Current:
 
     def _load(self) -> Served:
         params, scorer = self._project.params, load_scorer(self._project)
-        responder = Responder(as_estimator(scorer.model, params), params.targeting)
+        responder = Responder(as_estimator(scorer.model, params), params.targeting, params.data)
         say(scorer.notice or f"Serving version {scorer.version}.")
         if responder.cutoff:
             audience = responder.cutoff.audience
             say(f"The cut-off for `treat` spreads the limits over {audience:,} units (targeting.audience).")
-        return Served(responder, params.data, scorer.version)
+        return Served(responder, scorer.version)

@@ -9,7 +9,6 @@ from pydantic_core import from_json, to_json
 
 from liftgate.data.read import read_batches
 from liftgate.errors import InputError, listing
-from liftgate.params.data import Reading
 from liftgate.targeting.requests import Responder
 
 JSON, CSV = "application/json", "text/csv"
@@ -26,8 +25,8 @@ class TooLargeError(InputError):
         )
 
 
-def respond(responder: Responder, reading: Reading, body: bytes, media_type: str) -> bytes:
-    request = _from_csv(responder, reading, body) if media_type == CSV else _from_json(body)
+def respond(responder: Responder, body: bytes, media_type: str) -> bytes:
+    request = _from_csv(responder, body) if media_type == CSV else _from_json(body)
     columns = {name: values.tolist() for name, values in responder.scores(request).columns().items()}
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return to_json({"predictions": records}, inf_nan_mode="null", fallback=_as_json)
@@ -74,12 +73,12 @@ def _from_split(split: Any) -> dict[str, tuple[Any, ...]]:
     return dict(zip(names, zip(*rows, strict=True), strict=False))
 
 
-def _from_csv(responder: Responder, reading: Reading, body: bytes) -> pd.DataFrame:
+def _from_csv(responder: Responder, body: bytes) -> pd.DataFrame:
     """Through the reader of files, so that text means here what it means to `liftgate score`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "request.csv")
         path.write_bytes(body)
-        utf8 = reading.model_copy(update={"encoding": "utf-8"})
+        utf8 = responder.reading.model_copy(update={"encoding": "utf-8"})
         frame = next(read_batches(path, responder.types, utf8, MAX_ROWS + 1, responder.optional), None)
     if frame is None:
         raise InputError("The CSV body has a header and no rows. Add some.")

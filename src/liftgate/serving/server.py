@@ -51,7 +51,7 @@ def make_app(current: Current, hosts: list[str]) -> Starlette:
 
     def score(body: bytes, media_type: str) -> Response:
         served = current.get()
-        content = respond(served.responder, served.reading, body, media_type)
+        content = respond(served.responder, body, media_type)
         return Response(content, media_type=JSON, headers={VERSION_HEADER: str(served.version or "none")})
 
     async def invocations(request: Request) -> Response:

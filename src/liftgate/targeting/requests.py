@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftgate.data.headers import locate
+from liftgate.data.headers import locate, select
+from liftgate.data.values import as_dates, as_numbers
 from liftgate.errors import InputError, listing
+from liftgate.params.data import Reading
 from liftgate.params.targeting import TargetingParams
 from liftgate.targeting.cutoff import Cutoff
 from liftgate.targeting.table import Scores, decide, require_sound
@@ -18,9 +20,9 @@ from liftgate.targeting.units import Estimator, Units, columns_read
 class Responder:
     """A model with its money, and the cut-off that follows from both."""
 
-    def __init__(self, model: Estimator, params: TargetingParams) -> None:
+    def __init__(self, model: Estimator, params: TargetingParams, reading: Reading | None = None) -> None:
         require_sound(model, params)
-        self.model, self.params = model, params
+        self.model, self.params, self.reading = model, params, reading or Reading()
         self.cutoff = Cutoff.of(model.calibration, params)
         self.types, self.optional = columns_read(model, params)
 
@@ -30,9 +32,22 @@ class Responder:
         return self.scores(frame).frame(frame.index)
 
     def scores(self, request: object) -> Scores:
-        frame = self._as_frame(request)
+        frame = self._as_read(self._as_frame(request))
         units = Units.of(self.model, frame, self.params)
         return decide(self.model, units, self.params, cutoff=self.cutoff, index=frame.index)
+
+    def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give the project's own ways of writing, such as −999 for missing, the meaning they have in files."""
+        reading = self.reading
+        if not (reading.missing or reading.decimal or reading.date_format):
+            return frame
+        columns = select(frame, self.types, self.optional)
+        for name, column in columns.items():
+            if self.types[name] == "number":
+                columns[name] = as_numbers(column, reading)
+            elif self.types[name] == "date":
+                columns[name] = as_dates(column, reading)
+        return pd.DataFrame(columns, index=frame.index, copy=False)
 
     def _as_frame(self, request: object) -> pd.DataFrame:
         if isinstance(request, pd.DataFrame):
