@@ -4,9 +4,11 @@ Feature matrices here are features × rows, so that one feature's values lie tog
 """
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -43,14 +45,34 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
             return list(pool.map(work, items))
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit
+class _OneBlasThread:
+    """BLAS's limit is the whole process's, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._limit = _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def blocks(rows: int, bytes_per_row: int, least: int = 256) -> list[slice]:
     """Runs of rows whose working arrays stay in the cache."""
-    step = max(_BLOCK_BYTES // max(bytes_per_row, 1), least) // 64 * 64
+    step = max(_BLOCK_BYTES // max(bytes_per_row, 1), least)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
@@ -69,8 +91,8 @@ def log_odds(probability: Floats | float) -> Floats:
 
 
 @cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be loaded to be found)
+def _thread_pools(with_scipy: bool) -> Any:
+    """Looked for again once SciPy is loaded, which brings a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

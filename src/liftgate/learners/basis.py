@@ -1,14 +1,26 @@
 """Which terms stand for each feature. It looks at the features alone, so every fold and target shares it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from liftgate.learners.arrays import Floats, Indices, Mask, Matrix, thinned
-from liftgate.learners.terms import LEVEL, MISSING, RAMP, Terms, level_codes
+from liftgate.learners.predictor import Predictor
+from liftgate.learners.terms import (
+    LEVEL,
+    MISSING,
+    ONE,
+    RAMP,
+    Additive,
+    Products,
+    Terms,
+    level_codes,
+    merge_products,
+    multiply,
+)
 
 _SAMPLE_ROWS = 20_000
 _MOST_LEVELS = 24  # that get a term each; LevelEffects covers the rest
@@ -28,9 +40,12 @@ class Basis:
     mean: Floats
     scale: Floats  # dividing by it gives each group of terms a total variance of 1
     crowded: tuple[int, ...]  # categories with levels that have no term
+    arm: int | None = None  # the column that holds it, in a pooled model
+    factors: Indices = field(default_factory=lambda: np.empty((0, 3), dtype=np.intp))  # of each product
+    sizes: Floats = field(default_factory=lambda: np.empty(0))  # what each product is divided by
 
     @classmethod
-    def of(cls, values: Matrix, levels: Sequence[int], ramps: int) -> Self:
+    def of(cls, values: Matrix, levels: Sequence[int], ramps: int, arm: int | None = None) -> Self:
         """`ramps` is the most pieces into which a number's range is cut."""
         sample = np.ascontiguousarray(values[:, thinned(values.shape[1], _SAMPLE_ROWS)])
         found: list[_Term] = []
@@ -48,33 +63,62 @@ class Basis:
         crowded = tuple(
             column for column, count in enumerate(levels) if count > max(with_terms[column] + 1, 3)
         )
-        return cls(tuple(levels), terms, role, mean, scale, crowded)
+        return cls(tuple(levels), terms, role, mean, scale, crowded, arm)
 
     @property
     def group(self) -> Indices:
-        return np.asarray(np.unique(3 * self.terms.column + self.role, return_inverse=True)[1])
+        """By row of the design. A product is a group of its own."""
+        of_terms = np.unique(3 * self.terms.column + self.role, return_inverse=True)[1]
+        return np.append(of_terms, of_terms.max(initial=-1) + 1 + np.arange(len(self.factors)))
 
-    def take(self, kept: Mask | Indices) -> "Basis":
-        terms = self.terms.take(kept)
-        return Basis(self.levels, terms, self.role[kept], self.mean[kept], self.scale[kept], self.crowded)
+    def take(self, kept: Mask) -> Self:
+        """Some rows of the design, among them the factors of each product that is kept."""
+        terms, products = kept[: len(self.terms)], kept[len(self.terms) :]
+        place = np.append(np.cumsum(terms) - 1, ONE)
+        return replace(
+            self,
+            terms=self.terms.take(terms),
+            role=self.role[terms],
+            mean=self.mean[terms],
+            scale=self.scale[terms],
+            factors=place[self.factors[products]],
+            sizes=self.sizes[products],
+        )
 
-    def straight(self) -> "Basis":
+    def straight(self) -> Self:
         """Without the bends: what a linear model sees."""
         return self.take(self.role != BENDS)
 
-    def design(self, values: Matrix) -> Matrix:
-        """Terms × rows, centred and scaled."""
-        design = self.terms.expand(values)
-        design -= self.mean.astype(np.float32)[:, None]
-        design /= self.scale.astype(np.float32)[:, None]
-        return design
+    def with_products(self, factors: Indices, sizes: Floats) -> Self:
+        return replace(self, factors=np.vstack([self.factors, factors]), sizes=np.append(self.sizes, sizes))
 
-    def products(self, values: Matrix, vector: Floats) -> Floats:
+    def design(self, values: Matrix) -> Matrix:
+        """The terms and then the products, by rows, centred and scaled."""
+        design = self.terms.expand(values, self.mean, self.scale)
+        if not len(self.factors):
+            return design
+        return np.vstack([design, multiply(design, self.factors) / self.sizes.astype(np.float32)[:, None]])
+
+    def pulls(self, values: Matrix, vector: Floats) -> Floats:
         """`design(values) @ vector`, without ever holding the design."""
-        total, single = np.zeros(len(self.terms)), vector.astype(np.float32)
+        total, single = np.zeros(len(self.terms) + len(self.factors)), vector.astype(np.float32)
         for rows in self.terms.blocks(len(vector)):
-            total += self.terms.expand(values[:, rows]) @ single[rows]
-        return np.asarray((total - self.mean * vector.sum()) / self.scale)
+            total += self.design(values[:, rows]) @ single[rows]
+        return total
+
+    def predictor(self, coefficients: Floats, logit: bool) -> Predictor:
+        """From an intercept and coefficients on the design."""
+        per_term = coefficients[1 : len(self.terms) + 1] / self.scale
+        scales = np.append(self.scale, 1)[self.factors].prod(axis=1) * self.sizes
+        per_product = coefficients[len(self.terms) + 1 :] / scales
+        terms, products = per_term != 0, per_product != 0
+        crossed = Products(self.terms, self.mean, self.factors[products], per_product[products])
+        return Predictor(
+            float(coefficients[0] - per_term @ self.mean),
+            logit,
+            (Additive(self.terms.take(terms), per_term[terms]),) if terms.any() else (),
+            merge_products([(1, crossed)] if products.any() else []),
+        )
 
 
 def _number_terms(column: int, values: Matrix, ramps: int) -> Iterator[_Term]:
@@ -100,7 +144,9 @@ def _number_terms(column: int, values: Matrix, ramps: int) -> Iterator[_Term]:
 
 def _level_terms(column: int, values: Matrix, levels: int) -> Iterator[_Term]:
     counts = np.bincount(level_codes(values, levels), minlength=levels + 1)[:levels]
-    for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]):
+    # Of two levels, one says it all.
+    most = 1 if np.count_nonzero(counts) == 2 and counts.sum() == len(values) else _MOST_LEVELS
+    for code in np.sort(np.argsort(-counts, kind="stable")[:most]):
         if max(_LEAST_ROWS, _TAIL * len(values)) <= counts[code] < len(values):
             yield PLAIN, (LEVEL, column, code, code, 0)
 

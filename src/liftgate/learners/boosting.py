@@ -2,122 +2,118 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import xgboost
 
-from liftgate.learners.arrays import Floats, Indices, Matrix, cores, in_threads, thinned
-from liftgate.learners.forest import Forest, from_xgboost, merge_forests
+from liftgate.learners.arrays import cores, in_threads, thinned
+from liftgate.learners.forest import Forest, from_xgboost
+from liftgate.learners.predictor import Predictor
 from liftgate.learners.sample import Sample
+from liftgate.learners.sizes import Trees, bin_count
 from liftgate.seeds import derive_seed
 
-_SKETCH_ROWS = 30_000
+_SKETCH_ROWS = 5_000
 _ROUNDS_PER_LOOK = 8
 
 
-@dataclass(frozen=True)
-class Trees:
-    depth: int
-    rate: float
-    rounds: int
-    patience: int  # looks at the out-of-fold loss without a gain, before stopping
-    least_rows: float  # in a leaf
-    row_share: float = 1.0
-    column_share: float = 1.0
+class _Matrix(xgboost.QuantileDMatrix):
+    """Keeps its types from the booster, which would read them back each round, for longer than a tree takes."""
+
+    feature_types = property(lambda _: None, vars(xgboost.DMatrix)["feature_types"].fset)
 
 
 class Bins:
-    """The rows of one fold, cut into XGBoost's histogram bins at the quantiles of a sample."""
+    """Some columns of a fold's training rows, cut into XGBoost's histogram bins."""
 
-    def __init__(self, values: Matrix, levels: Sequence[int], columns: Indices, bins: int) -> None:
-        import xgboost
-
-        self.columns, self.bins = columns, bins
-        values = values if len(columns) == len(values) else values[columns]
-        types = ["c" if levels[column] else "q" for column in columns]
-        options: dict[str, Any] = {"feature_types": types, "enable_categorical": True, "max_bin": bins}
-        # The sketch must meet every level of every category.
-        most = max(levels[column] for column in columns)
-        sample = values[:, thinned(values.shape[1], _SKETCH_ROWS)]
-        every = np.array(
-            [np.arange(most) % levels[c] if levels[c] else np.full(most, np.nan) for c in columns]
-        )
-        sketch = xgboost.QuantileDMatrix(np.hstack([sample, every], dtype=np.float32).T, nthread=1, **options)
-        self.matrix = xgboost.QuantileDMatrix(values.T, ref=sketch, nthread=1, **options)
+    def __init__(
+        self, train: Sample, own: Sample, levels: Sequence[int], columns: Sequence[int], most_rows: int | None
+    ) -> None:
+        self.train, self.own = (rows.at_most(most_rows or len(rows)) for rows in (train, own))
+        self.columns, self.count = np.array(columns), bin_count(len(train))
+        values, levels = self.train.values[self.columns], [levels[column] for column in columns]
+        types = ["c" if count else "q" for count in levels]
+        binned = partial(_Matrix, feature_types=types, enable_categorical=True, max_bin=self.count, nthread=1)
+        sketch = None
+        if len(self.train) > 2 * _SKETCH_ROWS:
+            # The quantiles of a sample will do, but it must meet every level of every category.
+            every = [
+                np.arange(max(levels)) % count if count else np.full(max(levels), np.nan) for count in levels
+            ]
+            sample = values[:, thinned(len(self.train), _SKETCH_ROWS)]
+            sketch = binned(np.hstack([sample, np.array(every)], dtype=np.float32).T)
+        self.matrix = binned(values.T, ref=sketch)
 
 
 class _Fold:
     """One fold's booster, and its margins on the rows that it does not train on."""
 
-    def __init__(
-        self, train: Sample, test: Sample, bins: Bins, start: tuple[Floats, Floats], settings: dict[str, Any]
-    ) -> None:
-        import xgboost
+    def __init__(self, bins: Bins, start: Predictor, settings: dict[str, Any]) -> None:
+        train = bins.train
+        bins.matrix.set_info(label=train.target, weight=train.weight, base_margin=start.margin(train.values))
+        self.bins, self.booster = bins, xgboost.Booster(settings, [bins.matrix])
+        self.values = np.ascontiguousarray(bins.own.values[bins.columns].T)
+        self.margin = start.margin(bins.own.values)
 
-        bins.matrix.set_info(label=train.target, weight=train.weight, base_margin=start[0])
-        self.booster = xgboost.Booster(settings, [bins.matrix])
-        self.bins, self.test, self.margin, self.depth = bins, test, start[1], settings["max_depth"]
-        self.grown: list[Forest] = []
+    def loss(self) -> float:
+        return self.bins.own.loss(self.margin)
 
-    def grow(self, rounds: range) -> float:
-        for number in rounds:
+    def grow(self, first: int, stop: int) -> float:
+        for number in range(first, stop):
             self.booster.update(self.bins.matrix, number)
-        stored = json.loads(self.booster[rounds.start : rounds.stop].save_raw("json"))
-        trees = stored["learner"]["gradient_booster"]["model"]["trees"]
-        self.grown.append(from_xgboost(trees, self.depth, self.bins.columns))
-        self.margin = self.margin + self.grown[-1].predict(self.test.values)
-        return self.test.loss(self.margin)
+        if len(self.values):
+            self.margin = self.booster.inplace_predict(
+                self.values,
+                iteration_range=(first, stop),
+                predict_type="margin",
+                validate_features=False,
+                base_margin=self.margin,
+            ).astype(np.float64)
+        return self.loss()
+
+    def forest(self, rounds: int, depth: int) -> Forest:
+        stored = json.loads(self.booster[:rounds].save_raw("json"))
+        return from_xgboost(stored["learner"]["gradient_booster"]["model"]["trees"], depth, self.bins.columns)
 
 
 def boost(
-    folds: Sequence[tuple[Sample, Sample]],
-    bins: Sequence[Bins],
-    starts: Sequence[tuple[Floats, Floats]],
-    trees: Trees,
-    seed: int,
-) -> list[tuple[tuple[Forest, ...], Floats]]:
-    """For each fold (training rows, own rows), the trees that add to its start, and its own margins."""
-    trees = replace(trees, least_rows=min(trees.least_rows, len(folds[0][0]) / 8))
-    running = [
-        _Fold(
-            train,
-            test,
-            bins[k],
-            starts[k],
-            _settings(train, trees, bins[k], len(folds), derive_seed(seed, k)),
-        )
-        for k, (train, test) in enumerate(folds)
-    ]
-    best_loss = sum(fold.test.loss(fold.margin) for fold in running)
-    best_looks, best_margins = 0, [fold.margin for fold in running]
-    # A gain must be worth a fitted parameter or so, or more trees only slow the scoring.
-    noise = 1.0 if folds[0][0].logit else best_loss / sum(len(test) for _, test in folds)
-    for looks, first in enumerate(range(0, trees.rounds, _ROUNDS_PER_LOOK), start=1):
-        rounds = range(first, min(first + _ROUNDS_PER_LOOK, trees.rounds))
-        loss = sum(in_threads(lambda fold, rounds=rounds: fold.grow(rounds), running))  # type: ignore[misc]
-        if not folds[0][0].logit:
-            noise = loss / sum(len(test) for _, test in folds)
-        if loss < best_loss - noise:
-            best_loss, best_looks, best_margins = loss, looks, [fold.margin for fold in running]
-        elif looks - best_looks >= trees.patience:
+    bins: Sequence[Bins], starts: Sequence[Predictor], trees: Trees, seed: int
+) -> list[tuple[Forest, ...]]:
+    """For each fold, the trees that add to its start; none, if they would not help."""
+    folds = in_threads(
+        lambda k: _Fold(bins[k], starts[k], _settings(bins[k], trees, len(bins), derive_seed(seed, k))),
+        range(len(bins)),
+    )
+    rows = sum(len(fold.own) for fold in bins)
+    best_loss, best_rounds = sum(fold.loss() for fold in folds), 0
+    for first in range(0, trees.rounds, _ROUNDS_PER_LOOK):
+        stop = min(first + _ROUNDS_PER_LOOK, trees.rounds)
+        loss = sum(in_threads(partial(_Fold.grow, first=first, stop=stop), folds))
+        # A gain must be worth a fitted parameter or so, or more trees only slow the scoring.
+        if loss < best_loss - (1.0 if bins[0].train.logit else loss / rows):
+            best_loss, best_rounds = loss, stop
+        elif stop - best_rounds >= trees.patience * _ROUNDS_PER_LOOK or (
+            not best_rounds and loss > best_loss
+        ):
             break
-    forests = [merge_forests([(1.0, part) for part in fold.grown[:best_looks]]) for fold in running]
-    return list(zip(forests, best_margins, strict=True))
+    return [(fold.forest(best_rounds, trees.depth),) if best_rounds else () for fold in folds]
 
 
-def _settings(train: Sample, trees: Trees, bins: Bins, folds: int, seed: int) -> dict[str, Any]:
+def _settings(bins: Bins, trees: Trees, folds: int, seed: int) -> dict[str, Any]:
+    train = bins.train
     share = float(np.average(train.target, weights=train.weight))
-    curvature = share * (1 - share) if train.logit else 1.0
+    least = min(trees.least_rows, len(train) / 8) * (share * (1 - share) if train.logit else 1.0)
     return {
         "objective": "binary:logistic" if train.logit else "reg:squarederror",
         "base_score": 0.5,  # unused beside a starting margin; giving it saves estimating it
         "tree_method": "hist",
-        "max_bin": bins.bins,
+        "max_bin": bins.count,
         "max_depth": trees.depth,
         "eta": trees.rate,
-        "min_child_weight": trees.least_rows * curvature,
-        "lambda": max(trees.least_rows * curvature, 1.0),
+        "min_child_weight": least,
+        "lambda": max(least, 1.0),
         "subsample": trees.row_share,
         "colsample_bynode": trees.column_share,
         "max_cat_to_onehot": 2**30,  # searching sets of levels overfits; the additive model pools them

@@ -6,13 +6,13 @@ feature machine of Radhakrishnan and others, on Nyström features.
 
 import numpy as np
 
-from liftgate.learners.additive import as_predictor, promising
 from liftgate.learners.arrays import Floats, Matrix, thinned
 from liftgate.learners.basis import Basis
 from liftgate.learners.predictor import Predictor, combine
 from liftgate.learners.radial import Radial, bumps, closeness
 from liftgate.learners.ridge import fit_ridge
 from liftgate.learners.sample import Sample
+from liftgate.learners.splines import promising
 
 _MOST_TERMS = 48
 _MOST_DIRECTIONS = 24
@@ -35,7 +35,9 @@ def fit_kernel(sample: Sample, basis: Basis, guide: Predictor) -> Predictor:
     design = basis.design(small.values)
     metric = np.diag(_relevance(guide, small, basis))
     for _ in range(_PASSES - 1):
-        metric = _fit_pass(small, basis, design, metric)[1]
+        fitted, metric = _fit_pass(small, basis, design, metric)
+        if not fitted.radials and len(small) == len(sample):
+            return fitted
     sample = sample.at_most(_MOST_ROWS)
     return _fit_pass(sample, basis, basis.design(sample.values), metric)[0]
 
@@ -65,7 +67,7 @@ def _fit_pass(sample: Sample, basis: Basis, design: Matrix, metric: Floats) -> t
     slopes, heights = ridge.coefficients[1:][group == 0], ridge.coefficients[1:][group == 1] @ whitening
 
     intercept = ridge.coefficients[0] - ridge.coefficients[1:] @ offsets
-    straight = as_predictor(basis, np.append(intercept, slopes @ projection), sample.logit)
+    straight = basis.predictor(np.append(intercept, slopes @ projection), sample.logit)
     on_terms = projection / basis.scale
     shifted = centres + on_terms @ basis.mean
     radial = Radial(basis.terms, on_terms, shifted, heights)
@@ -99,5 +101,5 @@ def _centres(points: Floats) -> Floats:
 def _whitening(centres: Floats) -> Floats:
     """Turns bumps into features whose inner products are the kernel."""
     strengths, directions = np.linalg.eigh(bumps(centres, centres.T))
-    kept = strengths > 1e-6 * strengths[-1]
+    kept = strengths > 1e-5 * strengths[-1]
     return np.asarray((directions[:, kept] / np.sqrt(strengths[kept])).T)

@@ -1,12 +1,13 @@
 """The five meta-learners. Each turns the shared nuisance models into an effect for every treatment arm."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from liftgate.errors import InputError
-from liftgate.learners.arrays import Floats, Mask, in_threads
-from liftgate.learners.crossfit import FoldModels, Task, cross_fit
+from liftgate.learners.arrays import Floats, Mask, in_threads, one_blas_thread
+from liftgate.learners.crossfit import Task, cross_fit
 from liftgate.learners.effects import Effect, Means, treated_share
 from liftgate.learners.outcomes import Outcomes, fit_arm, fit_pooled, stratum_levels
 from liftgate.learners.predictor import Predictor, combine
@@ -15,6 +16,7 @@ from liftgate.learners.training import TrainingSet, take_rows
 from liftgate.params.model import ArmModels, Base, PooledModel
 
 POOLED, BY_ARM = "pooled", "by_arm"  # the names of the shared outcome models
+_DISTRUST = 6.0  # how many times their squared disagreement adds to a row's noise
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Learner:
     means: dict[str, Means] = field(default_factory=dict)  # outcome models of its own
 
 
+@one_blas_thread()
 def fit_learner(
     name: str,
     training: TrainingSet,
@@ -59,14 +62,28 @@ class Contrast:
         self.y = training.y - stratum_levels(training, design, means)
         self.m0, self.m1 = means[:, 0], means[:, arm]
 
+    @cached_property
+    def trust(self) -> Floats:
+        """A weight for each row, lower where the two outcome models disagree: both are poor there.
+
+        It depends on the features alone, so it takes out noise and leaves the effect at any x as it is.
+        """
+        outcomes, g = self.outcomes, treated_share(self.design.e, self.arm)
+        apart = [(outcomes.pooled_means[:, arm] - outcomes.arm_means[:, arm]) ** 2 for arm in (0, self.arm)]
+        noise = np.mean((self.y - np.where(self.treated, self.m1, self.m0))[self.rows] ** 2) + 1e-300
+        return np.asarray(noise / (noise + _DISTRUST * ((1 - g) * apart[0] + g * apart[1])))
+
     def residuals(self) -> tuple[Floats, Floats]:
         """Of the outcome and of the treatment, in `rows`. The R-loss of τ is Σ(first − τ × second)²."""
         g = treated_share(self.design.e, self.arm)
         return (self.y - (g * self.m1 + (1 - g) * self.m0))[self.rows], (self.treated - g)[self.rows]
 
-    def regress(self, name: str, rows: Mask, target: Floats, weight: Floats, base: Base) -> FoldModels:
-        task = Task(f"{name}/{self.arm}", self.training.features, rows, target, weight)
-        return cross_fit(self.training, task, base)
+    def regress(
+        self, name: str, rows: Mask, target: Floats, weight: Floats, base: Base
+    ) -> tuple[Predictor, Floats]:
+        task = Task(f"{name}/{self.arm}", self.training.features, rows, target, weight * self.trust[rows])
+        models, scores = cross_fit(self.training, task, base)
+        return models.averaged(), scores
 
 
 def _s_learner(training: TrainingSet, design: Design, outcomes: Outcomes, base: Base) -> Learner:
@@ -81,12 +98,14 @@ def _t_learner(training: TrainingSet, design: Design, outcomes: Outcomes, bases:
     """τ = m_a(x) − m_0(x), from a model of each arm."""
     if all(base == Base() for base in bases):
         return _difference(BY_ARM, outcomes.arm_means)
-    models = [
-        outcomes.by_arm[arm] if base == Base() else fit_arm(training, design, arm, base)
+    fitted = [
+        (outcomes.by_arm[arm], outcomes.arm_means[:, arm])
+        if base == Base()
+        else fit_arm(training, design, arm, base)
         for arm, base in enumerate(bases)
     ]
-    means = np.column_stack([model.out_of_fold(training) for model in models])
-    return _difference("t", means, Means(tuple(model.averaged() for model in models)))
+    own = Means(tuple(models.averaged() for models, _ in fitted))
+    return _difference("t", np.column_stack([means for _, means in fitted]), own)
 
 
 def _difference(name: str, means: Floats, own: Means | None = None) -> Learner:
@@ -96,15 +115,14 @@ def _difference(name: str, means: Floats, own: Means | None = None) -> Learner:
 
 def _x_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
     """Impute each unit's missing outcome, model the differences in each arm, and trust the better imputed."""
-    training, arm, balance = contrast.training, contrast.arm, contrast.design.balance
+    arm, balance = contrast.arm, contrast.design.balance
     treated, controls = contrast.treated, contrast.controls
     gained = contrast.y[treated] - _imputed(contrast, treated, 0)
     forgone = _imputed(contrast, controls, arm) - contrast.y[controls]
-    on_treated = contrast.regress("x/treated", treated, gained, balance[treated], bases[arm])
-    on_controls = contrast.regress("x/controls", controls, forgone, balance[controls], bases[0])
+    tau1, scores1 = contrast.regress("x/treated", treated, gained, balance[treated], bases[arm])
+    tau0, scores0 = contrast.regress("x/controls", controls, forgone, balance[controls], bases[0])
     g = treated_share(contrast.design.given_features, arm)
-    scores = g * on_controls.out_of_fold(training) + (1 - g) * on_treated.out_of_fold(training)
-    tau0, tau1 = on_controls.averaged(), on_treated.averaged()
+    scores = g * scores0 + (1 - g) * scores1
     if len(g) == 1:
         return Effect(combine([(g[0], tau0), (1 - g[0], tau1)])), scores
     return Effect(tau1, tilt=combine([(1, tau0), (-1, tau1)])), scores
@@ -116,22 +134,29 @@ def _imputed(contrast: Contrast, rows: Mask, arm: int) -> Floats:
     Out-of-fold imputations would carry a fold's outcomes into the model that is judged on them, and the
     stack would then reward the X-learner for fitting noise.
     """
-    values = take_rows(contrast.training.features.values, rows)
-    return np.array(
-        in_threads(lambda k: contrast.outcomes.of_fold(k, arm, values), range(contrast.training.folds))
-    )
+    training, outcomes = contrast.training, contrast.outcomes
+    imputed = np.tile(outcomes.means[rows, arm], (training.folds, 1))
+
+    def impute(fold: int) -> None:
+        others = training.fold != fold
+        imputed[fold, others[rows]] = outcomes.of_fold(
+            fold, arm, take_rows(training.features.values, rows & others)
+        )
+
+    in_threads(impute, range(training.folds))
+    return imputed
 
 
 def _r_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
     """Regress the outcome's residual on the treatment's (Nie and Wager)."""
     outcome, treatment = contrast.residuals()
-    models = contrast.regress("r", contrast.rows, outcome / treatment, treatment**2, bases[contrast.arm])
-    return Effect(models.averaged()), models.out_of_fold(contrast.training)
+    tau, scores = contrast.regress("r", contrast.rows, outcome / treatment, treatment**2, bases[contrast.arm])
+    return Effect(tau), scores
 
 
 def _dr_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
     """Regress the doubly robust score (Kennedy), on this arm and the control: other arms say nothing of it."""
     g, y, m0, m1 = treated_share(contrast.design.e, contrast.arm), contrast.y, contrast.m0, contrast.m1
     score = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
-    models = contrast.regress("dr", contrast.rows, score, np.ones(len(score)), bases[contrast.arm])
-    return Effect(models.averaged()), models.out_of_fold(contrast.training)
+    tau, scores = contrast.regress("dr", contrast.rows, score, np.ones(len(score)), bases[contrast.arm])
+    return Effect(tau), scores

@@ -1,10 +1,11 @@
 """The outcome models, fitted once and shared: one of all arms together, and one for each arm."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from liftgate.learners.arrays import Floats, Matrix
+from liftgate.learners.arrays import Floats, Matrix, one_blas_thread
 from liftgate.learners.blending import blend_weights
 from liftgate.learners.crossfit import FoldModels, Task, cross_fit
 from liftgate.learners.propensity import Design, Propensity
@@ -24,7 +25,7 @@ class Outcomes:
     pooled_means: Floats
     arm_means: Floats
 
-    @property
+    @cached_property
     def means(self) -> Floats:
         """The blend, m_a(x)."""
         return self.arm_means + self.pooled_share * (self.pooled_means - self.arm_means)
@@ -39,12 +40,13 @@ class Outcomes:
         return mean
 
 
+@one_blas_thread()
 def fit_outcomes(training: TrainingSet, propensity: Propensity, params: ArmModels) -> Outcomes:
     design = propensity.for_fitting(training)
     bases = training.bases(params)
     pooled, pooled_means = fit_pooled(training, design, params.model)
-    by_arm = tuple(fit_arm(training, design, arm, base) for arm, base in enumerate(bases))
-    arm_means = np.column_stack([models.out_of_fold(training) for models in by_arm])
+    fitted = [fit_arm(training, design, arm, base) for arm, base in enumerate(bases)]
+    by_arm, arm_means = tuple(models for models, _ in fitted), np.column_stack([means for _, means in fitted])
     shares = []
     for arm in range(len(bases)):
         rows = design.supported & (training.w == arm)
@@ -59,14 +61,19 @@ def fit_outcomes(training: TrainingSet, propensity: Propensity, params: ArmModel
 
 def fit_pooled(training: TrainingSet, design: Design, base: Base) -> tuple[FoldModels, Floats]:
     """One model of the outcome on the features and the arm, and its out-of-fold means under each arm."""
-    rows, features = design.supported, training.features.with_category(training.w)
+    rows, features = design.supported, training.features.with_category(training.w, is_arm=True)
     task = Task("pooled", features, rows, training.y[rows], design.balance[rows], training.data.binary)
-    models = cross_fit(training, task, base)
-    arms = range(len(training.data.arms))
-    return models, np.column_stack([models.out_of_fold(training, arm=arm) for arm in arms])
+    models, as_assigned = cross_fit(training, task, base)
+    everyone, arms = np.arange(len(training)), len(training.data.arms)
+    means = np.empty((len(training), arms))
+    means[everyone, training.w] = as_assigned
+    for step in range(1, arms):
+        other = (training.w + step) % arms
+        means[everyone, other] = models.out_of_fold(training, training.features.values, arm=other)
+    return models, means
 
 
-def fit_arm(training: TrainingSet, design: Design, arm: int, base: Base) -> FoldModels:
+def fit_arm(training: TrainingSet, design: Design, arm: int, base: Base) -> tuple[FoldModels, Floats]:
     rows = design.supported & (training.w == arm)
     task = Task(
         f"arm/{arm}", training.features, rows, training.y[rows], design.balance[rows], training.data.binary

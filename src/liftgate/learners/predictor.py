@@ -9,7 +9,15 @@ import numpy as np
 from liftgate.learners.arrays import Floats, Matrix, log_odds, sigmoid
 from liftgate.learners.forest import Forest, merge_forests
 from liftgate.learners.radial import Radial
-from liftgate.learners.terms import Additive, LevelEffects, Terms, merge_additives, merge_levels
+from liftgate.learners.terms import (
+    Additive,
+    LevelEffects,
+    Products,
+    Terms,
+    merge_additives,
+    merge_levels,
+    merge_products,
+)
 
 _GRID = 2.0**-22
 
@@ -29,7 +37,7 @@ class Fitted:
         return set(self.terms.column.tolist())
 
     def inputs(self, values: Matrix) -> Floats:
-        return np.asarray((self.terms.expand(values).T - self.mean) / self.scale)
+        return np.asarray(self.terms.expand(values, self.mean, self.scale).T, dtype=np.float64)
 
     def predict(self, values: Matrix) -> Floats:
         if not values.shape[1]:
@@ -49,6 +57,7 @@ class Predictor:
     intercept: float
     logit: bool = False
     additives: tuple[Additive, ...] = ()
+    products: tuple[Products, ...] = ()
     levels: tuple[LevelEffects, ...] = ()
     radials: tuple[Radial, ...] = ()
     forests: tuple[Forest, ...] = ()
@@ -56,14 +65,16 @@ class Predictor:
     unit: float = 1.0  # the parts' unit, which keeps single-precision numbers near 1 on any outcome's scale
 
     @property
-    def parts(self) -> tuple[Additive | LevelEffects | Radial | Forest | Fitted, ...]:
-        return (*self.additives, *self.levels, *self.radials, *self.forests, *self.estimators)
+    def parts(self) -> tuple[Additive | Products | LevelEffects | Radial | Forest | Fitted, ...]:
+        return (*self.additives, *self.products, *self.levels, *self.radials, *self.forests, *self.estimators)
 
     def columns(self) -> set[int]:
         """The features that it reads."""
         return {column for part in self.parts for column in part.columns()}
 
     def margin(self, values: Matrix) -> Floats:
+        if not self.parts:
+            return np.full(values.shape[1], self.intercept)
         total = np.zeros(values.shape[1])
         for part in self.parts:
             total += part.predict(values)
@@ -84,6 +95,7 @@ def combine(weighted: Iterable[tuple[float, Predictor]]) -> Predictor:
         intercept,
         given[0][1].logit,
         merge_additives([(weight, part) for weight, one in kept for part in one.additives]),
+        merge_products([(weight, part) for weight, one in kept for part in one.products]),
         merge_levels([(weight, part) for weight, one in kept for part in one.levels]),
         tuple(part.scaled(weight) for weight, one in kept for part in one.radials),
         merge_forests([(weight, part) for weight, one in kept for part in one.forests]),

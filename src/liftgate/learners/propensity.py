@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftgate.errors import BlockedError
-from liftgate.learners.arrays import Floats, Mask, Matrix
+from liftgate.learners.arrays import Floats, Mask, Matrix, one_blas_thread
 from liftgate.learners.crossfit import FoldModels, Task, cross_fit
 from liftgate.learners.predictor import Predictor
 from liftgate.learners.segments import Segment, segments_lacking_an_arm
@@ -86,6 +86,7 @@ class Design:
     balance: Floats
 
 
+@one_blas_thread()
 def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensity:
     data = training.data
     shares = np.bincount(training.w, minlength=len(data.arms)) / len(training)
@@ -113,7 +114,7 @@ def _known(training: TrainingSet, shares: Floats) -> Propensity:
     if not possible.all():
         everyone = np.ones(len(training), dtype=bool)
         task = Task("eligible", training.features, everyone, possible * 1.0, everyone * 1.0, logit=True)
-        eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5)).averaged()
+        eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5))[0].averaged()
     supported = possible & Assignment(shares, segments=segments).supported(training.features.values, e)
     assignment = Assignment(shares, (), segments, eligible, float(possible.mean()) / 2)
     return Propensity(training.in_table_order(e), training.in_table_order(supported), assignment, None)
@@ -128,7 +129,7 @@ def _shares_within_strata(training: TrainingSet) -> Floats:
 def _estimate(training: TrainingSet, features: Features, base: Base) -> tuple[list[FoldModels], Floats]:
     """A model of each arm against the rest (one serves two arms), and their out-of-fold probabilities."""
     arms, everyone = len(training.data.arms), np.ones(len(training), dtype=bool)
-    models = [
+    fitted = [
         cross_fit(
             training,
             Task(
@@ -138,7 +139,7 @@ def _estimate(training: TrainingSet, features: Features, base: Base) -> tuple[li
         )
         for arm in range(arms == 2, arms)
     ]
-    return models, _normalised([model.out_of_fold(training, features) for model in models])
+    return [models for models, _ in fitted], _normalised([chances for _, chances in fitted])
 
 
 def _normalised(chances: list[Floats]) -> Floats:

@@ -23,21 +23,21 @@ class Radial:
 
     def predict(self, values: Matrix) -> Floats:
         total = np.empty(values.shape[1])
-        for rows in blocks(len(total), 8 * len(self.centres)):
-            total[rows] = self.heights @ bumps(
-                self.centres, self.projection @ self.terms.expand(values[:, rows])
-            )
+        for rows in self.terms.blocks(len(total)):
+            points = self.projection @ self.terms.expand(values[:, rows])
+            for some in blocks(points.shape[1], 20 * len(self.centres)):
+                total[rows][some] = self.heights @ bumps(self.centres, points[:, some])
         return total
 
 
 def closeness(centres: Floats, points: Floats) -> Floats:
     """Centres × points of minus half the squared distance."""
-    exponent: Floats = centres @ points
-    exponent -= 0.5 * np.einsum("ij,ij->i", centres, centres)[:, None]
-    exponent -= 0.5 * np.einsum("ij,ij->j", points, points)
-    return exponent
+    # Both squared lengths ride along in the one matrix product.
+    left = np.column_stack([centres, -0.5 * (centres**2).sum(axis=1), np.ones(len(centres))])
+    return left @ np.vstack([points, np.ones(points.shape[1]), -0.5 * np.einsum("ij,ij->j", points, points)])
 
 
 def bumps(centres: Floats, points: Floats) -> Floats:
-    exponent = closeness(centres, points)
-    return np.asarray(np.exp(exponent, out=exponent))
+    """Distances need double precision; single makes the exponential several times faster."""
+    exponent = closeness(centres, points).astype(np.float32)
+    return np.asarray(np.exp(exponent, out=exponent), dtype=np.float64)

@@ -30,14 +30,31 @@ class Quadratic:
         return float(max(left / max(self.rows - used, 1), 1e-6))
 
 
+class Totals:
+    """The pull on the coefficients `at`, summed over blocks of rows."""
+
+    def __init__(self, at: Floats) -> None:
+        self.at, self.pull, self.weight, self.squares = at, np.zeros(len(at)), 0.0, 0.0
+
+    def add(self, design: Matrix, block: Sample) -> Matrix:
+        """Returns each row's pull."""
+        margin = margin_of(self.at, design)
+        pull, weight = block.slopes(margin)
+        single = pull.astype(np.float32)
+        self.pull += np.append(pull.sum(), design @ single)
+        self.weight += weight.sum()
+        self.squares += 0 if block.logit else block.loss(margin)
+        return single
+
+    def extend(self, pull: Floats) -> None:
+        """With the pull on further coefficients, which are at 0."""
+        self.at, self.pull = np.append(self.at, np.zeros(len(pull))), np.append(self.pull, pull)
+
+
 @dataclass(frozen=True)
 class Ridge:
-    coefficients: Floats  # the intercept first
-    variances: Floats  # by group: the prior variance of its coefficients; 0 for a dropped group
+    coefficients: Floats  # the intercept first; 0 in a dropped group
     noise: float
-
-    def margin(self, design: Matrix) -> Floats:
-        return margin_of(self.coefficients, design)
 
 
 def margin_of(coefficients: Floats, design: Matrix) -> Floats:
@@ -89,10 +106,10 @@ def shrink(near: Quadratic, group: Indices, strictness: float) -> Ridge:
         size = np.bincount(group, coefficients[1:] ** 2, len(variances))
         # A group of many well-determined terms is plainly real, and needs no extra shrinking.
         charged = used + (strictness - 1) * np.minimum(used, np.sqrt(used))
-        previous, variances = variances, np.where(used > 0.02, size / np.maximum(charged, 1e-9), 0)
+        previous, variances = variances, np.where(used > 0.05, size / np.maximum(charged, 1e-9), 0)
         if np.allclose(variances, previous, rtol=0.1, atol=0):
             break
-    return Ridge(coefficients, variances, noise)
+    return Ridge(coefficients, noise)
 
 
 def _first_variances(group: Indices) -> Floats:
@@ -103,7 +120,7 @@ def _first_variances(group: Indices) -> Floats:
 def _solve(near: Quadratic, variances: Floats, noise: float) -> tuple[Floats, Floats]:
     """The posterior mean, and the share of a degree of freedom that each coefficient uses."""
     kept = np.flatnonzero(variances > 0)
-    system = near.curvature[kept][:, kept]
+    system = near.curvature.take(kept, axis=0).take(kept, axis=1)
     # The floor covers the rounding of single-precision sums, where terms are collinear.
     penalty = np.maximum(noise / variances[kept], 1e-5 * system.diagonal() * (kept > 0))
     system[np.diag_indices(len(kept))] += penalty

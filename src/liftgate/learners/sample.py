@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.learners.arrays import Floats, Indices, Matrix, log_odds, sigmoid, thinned
+from liftgate.learners.arrays import Floats, Indices, Matrix, log_odds, sigmoid
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,15 @@ class Sample:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, rows: slice | Indices) -> "Sample":
-        values = np.ascontiguousarray(self.values[:, rows])
-        return Sample(values, self.target[rows], self.weight[rows], self.logit)
+    def view(self, rows: slice) -> "Sample":
+        return Sample(self.values[:, rows], self.target[rows], self.weight[rows], self.logit)
+
+    def take(self, rows: Indices) -> "Sample":
+        return Sample(self.values.take(rows, axis=1), self.target[rows], self.weight[rows], self.logit)
 
     def at_most(self, rows: int) -> "Sample":
-        return self if len(self) <= rows else self.take(thinned(len(self), rows))
+        """A unit's rows are adjacent and units are in hash order, so evenly spaced rows are a fair sample."""
+        return self if len(self) <= rows else self.take(np.arange(rows) * len(self) // rows)
 
     def constant(self) -> float:
         """The best margin without features."""

@@ -1,13 +1,40 @@
 """The defaults that follow the data's size."""
 
-from liftgate.learners.boosting import Trees
+from dataclasses import dataclass, replace
+
 from liftgate.params.model import Base
 
-LARGE = 150_000  # rows above which two folds are enough, and `auto` leaves out the slower families
+SMALL, LARGE = 20_000, 150_000  # training rows
 
 
-def fold_count(rows: int) -> int:
-    return 2 if rows > LARGE else 4
+@dataclass(frozen=True)
+class Effort:
+    """What `auto` tries. Few rows repay every family; with many, splines leave little for the others."""
+
+    folds: int
+    thorough: bool  # whether the kernel, the curves alone and trees alone are candidates too
+    searches: int  # for products of terms
+    factors: int  # the most terms that a search tries
+    tree_rows: int  # the most that a fold's trees see
+
+
+@dataclass(frozen=True)
+class Trees:
+    depth: int
+    rate: float
+    rounds: int
+    least_rows: float  # in a leaf
+    patience: int = 1  # looks at the out-of-fold loss without a gain, before stopping
+    row_share: float = 1.0
+    column_share: float = 1.0
+
+
+def effort(rows: int) -> Effort:
+    if rows <= SMALL:
+        return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=rows)
+    if rows <= LARGE:
+        return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=50_000)
+    return Effort(folds=2, thorough=False, searches=2, factors=56, tree_rows=max(rows // 16, 50_000))
 
 
 def ramp_count(features: int, rows: int) -> int:
@@ -16,17 +43,18 @@ def ramp_count(features: int, rows: int) -> int:
 
 
 def bin_count(rows: int) -> int:
-    return 64 if rows > 20_000 else 128
+    return 64 if rows > SMALL else 128
 
 
 def tree_settings(rows: int, base: Base) -> Trees:
-    if rows > LARGE:
-        trees = Trees(depth=4, rate=0.3, rounds=160, patience=1, least_rows=200)
-    elif rows > 20_000:
-        trees = Trees(depth=3, rate=0.15, rounds=240, patience=2, least_rows=50, column_share=0.7)
+    """For a task of this many rows."""
+    if rows > SMALL:
+        trees = Trees(depth=4, rate=0.2, rounds=200, least_rows=100)
     else:
-        trees = Trees(
-            depth=3, rate=0.12, rounds=320, patience=2, least_rows=8, row_share=0.7, column_share=0.7
-        )
-    given = {"depth": base.depth, "rate": base.rate, "rounds": base.rounds}
-    return Trees(**{**vars(trees), **{key: value for key, value in given.items() if value}})
+        trees = Trees(3, rate=0.2, rounds=200, least_rows=8, patience=2, row_share=0.7, column_share=0.5)
+    return replace(
+        trees,
+        depth=base.depth or trees.depth,
+        rate=base.rate or trees.rate,
+        rounds=base.rounds or trees.rounds,
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.learners.arrays import Floats
+from liftgate.learners.arrays import one_blas_thread
 from liftgate.learners.blending import blend_weights
 from liftgate.learners.meta import Contrast, Learner
 from liftgate.learners.outcomes import Outcomes
@@ -21,16 +21,8 @@ class Stack:
     weights: tuple[dict[str, float], ...]  # by treatment arm: of the constant and each learner; they sum to 1
     constants: tuple[float, ...]  # by treatment arm
 
-    def out_of_fold(self, learners: Mapping[str, Learner]) -> Floats:
-        """Rows × treatment arms, in the training set's order."""
-        columns = [
-            weights[CONSTANT] * constant
-            + sum(weights[name] * learners[name].out_of_fold[:, place] for name in learners)
-            for place, (weights, constant) in enumerate(zip(self.weights, self.constants, strict=True))
-        ]
-        return np.column_stack(columns)
 
-
+@one_blas_thread()
 def fit_stack(
     training: TrainingSet,
     propensity: Propensity,
@@ -45,14 +37,13 @@ def fit_stack(
     for arm in range(1, len(training.data.arms)):
         contrast = Contrast(training, design, outcomes, arm)
         outcome, treatment = contrast.residuals()
-        constants.append(float(outcome @ treatment / (treatment @ treatment)))
+        target, weight = outcome / treatment, treatment**2 * contrast.trust[contrast.rows]
+        constants.append(float(np.average(target, weights=weight)))
         scores = [learners[name].out_of_fold[contrast.rows, arm - 1] for name in names]
         candidates = np.array([np.full(len(outcome), constants[-1]), *scores])
         found = np.array([0.0, 1.0])
         if len(names) > 1:
             units, seed = training.units[contrast.rows], training.seed_for("stack", arm)
-            found = blend_weights(
-                candidates, outcome / treatment, treatment**2, False, units, params.draws, seed
-            )
+            found = blend_weights(candidates, target, weight, False, units, params.draws, seed)
         weights.append(dict(zip([CONSTANT, *names], found.tolist(), strict=True)))
     return Stack(tuple(weights), tuple(constants))

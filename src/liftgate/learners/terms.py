@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from liftgate.learners.arrays import Floats, Indices, Mask, Matrix, blocks
 
 RAMP, LEVEL, MISSING = range(3)
+ONE = -1  # in place of a third factor
+_BLOCK_ROWS = 4096  # NumPy broadcasts several times more slowly along shorter rows
 _KIND, _COLUMN, _LOW, _HIGH, _FILL = range(5)
 
 
@@ -37,29 +39,42 @@ class Terms:
     def take(self, terms: Mask | Indices) -> "Terms":
         return Terms(self.table[terms])
 
-    def expand(self, values: Matrix) -> Matrix:
-        """Terms × rows."""
-        low, high, fill, per_unit, levels, missing = self._parts
+    def expand(self, values: Matrix, mean: Floats | float = 0.0, scale: Floats | float = 1.0) -> Matrix:
+        """Terms × rows of (term − mean) / scale."""
+        low, high, fill, levels, missing = self._parts
         terms: Matrix = values[self.column]
         indicators = terms[levels] == low[levels], np.isnan(terms[missing])
-        if np.isnan(values).any():
-            np.copyto(terms, fill, where=np.isnan(terms))
+        if (gaps := np.isnan(terms)).any():
+            np.copyto(terms, fill, where=gaps)
         np.clip(terms, low, high, out=terms)
-        terms -= low
-        terms *= per_unit
         terms[levels], terms[missing] = indicators
+        start, width = self._range
+        terms -= (start + mean * width).astype(np.float32)[:, None]
+        terms *= (1 / (scale * width)).astype(np.float32)[:, None]
         return terms
 
     def blocks(self, rows: int) -> list[slice]:
-        return blocks(rows, 2 * len(self))
+        return blocks(rows, 4 * len(self), least=_BLOCK_ROWS)
 
     @cached_property
-    def _parts(self) -> tuple[Matrix, Matrix, Matrix, Matrix, Indices, Indices]:
-        low, high, fill = (self.table[:, [part]] for part in (_LOW, _HIGH, _FILL))
-        per_unit = 1 / np.where(high > low, high - low, 1)
-        low32, high32, fill32, per_unit32 = (part.astype(np.float32) for part in (low, high, fill, per_unit))
+    def _parts(self) -> tuple[Matrix, Matrix, Matrix, Indices, Indices]:
+        low, high, fill = (self.table[:, [part]].astype(np.float32) for part in (_LOW, _HIGH, _FILL))
         levels, missing = (np.flatnonzero(self.table[:, _KIND] == kind) for kind in (LEVEL, MISSING))
-        return low32, high32, fill32, per_unit32, levels, missing
+        return low, high, fill, levels, missing
+
+    @cached_property
+    def _range(self) -> tuple[Floats, Floats]:
+        ramp, low, high = self.table[:, _KIND] == RAMP, self.table[:, _LOW], self.table[:, _HIGH]
+        return np.where(ramp, low, 0), np.where(ramp, high - low, 1)
+
+
+def multiply(terms: Matrix, factors: Indices) -> Matrix:
+    """Products × rows. Each row of `factors` names three terms, or two and ONE."""
+    products: Matrix = terms[factors[:, 0]]
+    products *= terms[factors[:, 1]]
+    triples = np.flatnonzero(factors[:, 2] != ONE)
+    products[triples] *= terms[factors[triples, 2]]
+    return products
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,27 @@ class Additive:
         total = np.empty(values.shape[1])
         for rows in self.terms.blocks(len(total)):
             total[rows] = self.coefficients @ self.terms.expand(values[:, rows])
+        return total
+
+
+@dataclass(frozen=True)
+class Products:
+    """A weighted sum of products of centred terms."""
+
+    terms: Terms
+    mean: Floats  # by term
+    factors: Indices  # products × 3
+    coefficients: Floats
+
+    def columns(self) -> set[int]:
+        return set(self.terms.column.tolist())
+
+    def predict(self, values: Matrix) -> Floats:
+        total = np.empty(values.shape[1])
+        for rows in self.terms.blocks(len(total)):
+            total[rows] = self.coefficients @ multiply(
+                self.terms.expand(values[:, rows], self.mean), self.factors
+            )
         return total
 
 
@@ -103,9 +139,29 @@ def merge_additives(weighted: Sequence[tuple[float, Additive]]) -> tuple[Additiv
     if not weighted:
         return ()
     tables = np.concatenate([part.terms.table for _, part in weighted])
-    distinct, which = np.unique(tables, axis=0, return_inverse=True)
+    distinct, sums = _summed(
+        tables, np.concatenate([weight * part.coefficients for weight, part in weighted])
+    )
+    return (Additive(Terms(distinct), sums),)
+
+
+def merge_products(weighted: Sequence[tuple[float, Products]]) -> tuple[Products, ...]:
+    """The weighted sum, with each distinct term and product once, and no term that is not a factor."""
+    if not weighted:
+        return ()
+    tables = np.concatenate(
+        [np.column_stack([part.terms.table, part.mean])[part.factors] for _, part in weighted]
+    )
+    real = np.concatenate([part.factors for _, part in weighted]) != ONE
+    factors = np.full(real.shape, ONE)
+    terms, factors[real] = np.unique(tables[real], axis=0, return_inverse=True)
     coefficients = np.concatenate([weight * part.coefficients for weight, part in weighted])
-    return (Additive(Terms(distinct), np.asarray(np.bincount(which.ravel(), coefficients), np.float64)),)
+    return (Products(Terms(terms[:, :-1]), terms[:, -1], *_summed(factors, coefficients)),)
+
+
+def _summed(keys: NDArray[Any], coefficients: Floats) -> tuple[NDArray[Any], Floats]:
+    distinct, which = np.unique(keys, axis=0, return_inverse=True)
+    return distinct, np.asarray(np.bincount(which.ravel(), coefficients), np.float64)
 
 
 def merge_levels(weighted: Sequence[tuple[float, LevelEffects]]) -> tuple[LevelEffects, ...]:

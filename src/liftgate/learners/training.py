@@ -14,7 +14,7 @@ from liftgate.data.holdout import mix
 from liftgate.errors import InputError, listing
 from liftgate.learners.arrays import Indices, Mask, Matrix, blocks, in_threads
 from liftgate.learners.basis import Basis
-from liftgate.learners.sizes import fold_count, ramp_count
+from liftgate.learners.sizes import effort, ramp_count
 from liftgate.params.model import ArmModels, Base
 from liftgate.seeds import derive_seed
 
@@ -25,14 +25,16 @@ Array = TypeVar("Array", bound=NDArray[Any])
 class Features:
     values: Matrix  # features × rows
     levels: tuple[int, ...]  # by feature; 0 for a number
+    arm: int | None = None  # the column that holds it, in a pooled model
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis.of(self.values, self.levels, ramp_count(*self.values.shape))
+        return Basis.of(self.values, self.levels, ramp_count(*self.values.shape), self.arm)
 
-    def with_category(self, codes: Indices) -> "Features":
-        """With one more column, last, such as the arm."""
-        return Features(with_column(self.values, codes), (*self.levels, int(codes.max()) + 1))
+    def with_category(self, codes: Indices, *, is_arm: bool = False) -> "Features":
+        """With one more column, last."""
+        levels = (*self.levels, int(codes.max()) + 1)
+        return Features(with_column(self.values, codes), levels, len(self.levels) if is_arm else None)
 
 
 class TrainingSet:
@@ -42,10 +44,13 @@ class TrainingSet:
     """
 
     def __init__(self, data: Experiment, seed: int) -> None:
+        import scipy.linalg  # noqa: F401  (fitting needs it, and its threads can be limited only once it is loaded)
+
         data.require_complete()
         _require_every_arm(data)
         self.data, self.seed = data, seed
-        self.folds = fold_count(len(data))
+        self.effort = effort(len(data))
+        self.folds = self.effort.folds
         self.order, self.fold, self.units = _deal(data, seed, self.folds)
         self.w, self.y, self.strata = data.w[self.order], data.y[self.order], data.strata[self.order]
 
@@ -95,7 +100,7 @@ def with_column(values: Matrix, column: Indices | int) -> Matrix:
 
 
 def take_rows(values: Matrix, rows: Mask) -> Matrix:
-    return values if rows.all() else values.compress(rows, axis=1)
+    return values if rows.all() else values.take(np.flatnonzero(rows), axis=1)
 
 
 def _deal(data: Experiment, seed: int, folds: int) -> tuple[Indices, Indices, Indices]:

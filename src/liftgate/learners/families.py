@@ -1,0 +1,137 @@
+"""The families of base models, each fitted on every fold of a task."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from liftgate.learners.arrays import Floats, in_threads
+from liftgate.learners.estimators import fit_estimator, make_estimator
+from liftgate.learners.kernel import fit_kernel
+from liftgate.learners.predictor import Predictor
+from liftgate.learners.sample import Sample
+from liftgate.learners.sizes import Effort, tree_settings
+from liftgate.learners.splines import Splines, add_products, fit_additive, fit_linear
+from liftgate.learners.training import Features
+from liftgate.params.model import Base
+from liftgate.seeds import derive_seed
+
+if TYPE_CHECKING:
+    from liftgate.learners.boosting import Bins
+
+_EVERY_COLUMN = 80  # with more, trees get only the features that the splines found a use for
+
+Split = tuple[Sample, Sample]  # a fold's training rows, and its own
+
+
+@dataclass(frozen=True)
+class Candidate:
+    models: list[Predictor]
+    margins: list[Floats]  # by fold, on its own rows
+
+
+class Families:
+    def __init__(
+        self, splits: Sequence[Split], features: Features, base: Base, effort: Effort, seed: int
+    ) -> None:
+        self.splits, self.features, self.base, self.effort, self.seed = splits, features, base, effort, seed
+
+    def candidates(self) -> dict[str, Candidate]:
+        """The one family that `base` names, or for `auto` several, simplest first."""
+        if not self.features.levels:
+            return {"constant": self.constant}
+        if self.base.family == "auto":
+            return self._several()
+        return {self.base.family: getattr(self, self.base.family)}
+
+    def _several(self) -> dict[str, Candidate]:
+        found = {"constant": self.constant}
+        if self.effort.thorough:
+            found |= {"additive": self.additive, "kernel": self.kernel}
+        found["splines"] = self.splines
+        columns = [model.columns() for model in self.splines.models]
+        if self.effort.thorough and len(self.features.levels) <= _EVERY_COLUMN:
+            columns = [set(range(len(self.features.levels)))] * len(columns)
+        bins = self._bins(columns, self.effort.tree_rows)
+        mended = self._boosted(self.splines, bins)
+        if any(model.forests for model in mended.models):
+            found["splines+xgboost"] = mended
+            if self.effort.thorough:
+                found["xgboost"] = self._boosted(self.constant, bins)
+        return found
+
+    @cached_property
+    def constant(self) -> Candidate:
+        return self._each(lambda _, train: Predictor(train.constant(), train.logit))
+
+    @property
+    def linear(self) -> Candidate:
+        return self._each(lambda _, train: fit_linear(train, self.features.basis).predictor(train))
+
+    @cached_property
+    def additive(self) -> Candidate:
+        curves = self._curves
+        return self._each(lambda k, train: curves[k].predictor(train))
+
+    @cached_property
+    def splines(self) -> Candidate:
+        curves, searches, factors = self._curves, self.effort.searches, self.effort.factors
+        return self._each(lambda k, train: add_products(train, curves[k], searches, factors).predictor(train))
+
+    @property
+    def kernel(self) -> Candidate:
+        guides = self.additive.models
+        return self._each(lambda k, train: fit_kernel(train, self.features.basis, guides[k]))
+
+    @property
+    def xgboost(self) -> Candidate:
+        every = set(range(len(self.features.levels)))
+        return self._boosted(self.constant, self._bins([every] * len(self.splits), None))
+
+    @property
+    def sklearn(self) -> Candidate:
+        estimator, basis = make_estimator(self.base, self.splits[0][0].logit), self.features.basis
+        return self._each(lambda k, train: fit_estimator(train, basis, estimator, derive_seed(self.seed, k)))
+
+    @cached_property
+    def _curves(self) -> list[Splines]:
+        basis = self.features.basis
+        return in_threads(lambda split: fit_additive(split[0], basis), self.splits)
+
+    def _each(self, fit: Callable[[int, Sample], Predictor]) -> Candidate:
+        def fit_fold(fold: int) -> tuple[Predictor, Floats]:
+            train, own = self.splits[fold]
+            varies = np.ptp(train.target) > 0
+            model = fit(fold, train) if varies else Predictor(train.constant(), train.logit)
+            return model, model.margin(own.values)
+
+        fitted = in_threads(fit_fold, range(len(self.splits)))
+        return Candidate([model for model, _ in fitted], [margin for _, margin in fitted])
+
+    def _bins(self, columns: Sequence[set[int]], most_rows: int | None) -> "list[Bins]":
+        from liftgate.learners.boosting import Bins  # XGBoost takes a second to import
+
+        levels = self.features.levels
+        return in_threads(
+            lambda k: Bins(*self.splits[k], levels, sorted(columns[k]) or [0], most_rows),
+            range(len(self.splits)),
+        )
+
+    def _boosted(self, start: Candidate, bins: "Sequence[Bins]") -> Candidate:
+        """Trees that mend what `start` gets wrong."""
+        from liftgate.learners.boosting import boost
+
+        rows = len(bins[0].train) + len(bins[0].own)
+        forests = boost(bins, start.models, tree_settings(rows, self.base), self.seed)
+        margins = in_threads(
+            lambda k: (
+                start.margins[k] + sum(forest.predict(self.splits[k][1].values) for forest in forests[k])
+            ),
+            range(len(bins)),
+        )
+        return Candidate(
+            [replace(model, forests=grown) for model, grown in zip(start.models, forests, strict=True)],
+            margins,
+        )

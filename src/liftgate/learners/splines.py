@@ -1,0 +1,125 @@
+"""Penalised splines: a curve for each feature, and products of features. What does not matter drops out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.learners.arrays import Floats, Indices
+from liftgate.learners.basis import Basis
+from liftgate.learners.interactions import Search
+from liftgate.learners.predictor import Predictor, combine
+from liftgate.learners.ridge import (
+    Quadratic,
+    Ridge,
+    Totals,
+    approximate,
+    first_approximation,
+    fit_ridge,
+    shrink,
+)
+from liftgate.learners.sample import Sample
+from liftgate.learners.terms import LevelEffects, level_codes
+
+_CURVATURE_ROWS = 12_000  # enough to know how terms overlap; the pull on them always comes from every row
+_MOST_TERMS = 320
+_STRICTNESS = 2.0
+
+
+@dataclass(frozen=True)
+class Splines:
+    basis: Basis
+    ridge: Ridge
+
+    def predictor(self, sample: Sample) -> Predictor:
+        predictor = self.basis.predictor(self.ridge.coefficients, sample.logit)
+        for column in self.basis.crowded:
+            predictor = _with_levels(predictor, sample, column, self.basis.levels[column], self.ridge.noise)
+        return predictor
+
+
+def fit_additive(sample: Sample, basis: Basis) -> Splines:
+    basis = promising(sample, basis, _MOST_TERMS)
+    return _fit(sample, basis, basis.group, _STRICTNESS)
+
+
+def fit_linear(sample: Sample, basis: Basis) -> Splines:
+    """Ridge or logistic regression, with one penalty for all features."""
+    basis = promising(sample, basis.straight(), 2 * _MOST_TERMS)
+    return _fit(sample, basis, np.zeros(len(basis.terms), dtype=np.intp), 1.0)
+
+
+def add_products(sample: Sample, fit: Splines, searches: int, most_factors: int) -> Splines:
+    """Add the products of two or three terms that the residuals call for, and refit, until none is left."""
+    small = sample.at_most(_CURVATURE_ROWS)
+    for _ in range(searches):
+        search = Search(fit.basis, fit.ridge, most_factors)
+        found = search.run(sample, small)
+        if not len(found.factors):
+            break
+        basis = search.basis.with_products(found.factors, found.sizes)
+        at = np.append(search.coefficients, np.zeros(len(found.factors)))
+        near = approximate(basis.design(small.values), small, at)
+        if len(small) < len(sample):
+            near = _scaled_up(near, found.totals, len(sample))
+        fit = Splines(basis, shrink(near, basis.group, _STRICTNESS))
+    return fit
+
+
+def promising(sample: Sample, basis: Basis, most: int) -> Basis:
+    """At most `most` terms: the groups that go most with the target, judged first alone and then together."""
+    if len(basis.terms) <= most:
+        return basis
+    group, small = basis.group, sample.at_most(_CURVATURE_ROWS)
+    sizes, margin = np.bincount(group), np.full(len(sample), sample.constant())
+    chosen = np.zeros(len(sizes), dtype=bool)
+    for room in (most // 3, most):
+        score = np.bincount(group, basis.pulls(sample.values, sample.slopes(margin)[0]) ** 2)
+        order = np.argsort(-np.where(chosen, np.inf, score), kind="stable")
+        chosen[order[np.cumsum(sizes[order]) <= room]] = True
+        kept = basis.take(chosen[group])
+        if room < most:
+            first = fit_ridge(kept.design(small.values), small, kept.group, 1.0)
+            margin = kept.predictor(first.coefficients, sample.logit).margin(sample.values)
+    return kept
+
+
+def _fit(sample: Sample, basis: Basis, group: Indices, strictness: float) -> Splines:
+    small = sample.at_most(_CURVATURE_ROWS)
+    near = first_approximation(basis.design(small.values), small, group)
+    if len(small) < len(sample):
+        at = shrink(near, group, 1.0).coefficients
+        near = _scaled_up(near, _totals(sample, basis, at), len(sample))
+    return Splines(basis, shrink(near, group, strictness))
+
+
+def _totals(sample: Sample, basis: Basis, at: Floats) -> Totals:
+    totals = Totals(at)
+    for rows in basis.terms.blocks(len(sample)):
+        block = sample.view(rows)
+        totals.add(basis.design(block.values), block)
+    return totals
+
+
+def _scaled_up(near: Quadratic, totals: Totals, rows: int) -> Quadratic:
+    """The exact gradient, with a small sample's curvature."""
+    curvature = near.curvature * totals.weight / near.curvature[0, 0]
+    # A term that the small sample hardly saw must not look free to move.
+    curvature[np.diag_indices(len(curvature))] += 2 * totals.weight / near.rows
+    return Quadratic(
+        totals.at, totals.pull, curvature, None if near.squares is None else totals.squares, rows
+    )
+
+
+def _with_levels(predictor: Predictor, sample: Sample, column: int, levels: int, noise: float) -> Predictor:
+    """Add each level's mean residual, shrunk by as much as makes all of them most likely."""
+    codes = level_codes(sample.values[column], levels)
+    pull, weight = (
+        np.bincount(codes, part, levels + 1) for part in sample.slopes(predictor.margin(sample.values))
+    )
+    ratios = np.geomspace(0.01, 1000, 30)[:, None] * (weight > 0).sum() / weight.sum()
+    evidence = (pull**2 / noise * ratios / (1 + ratios * weight) - np.log1p(ratios * weight)).sum(axis=1)
+    if evidence.max() < 4:
+        return predictor
+    effects = pull / (weight + 1 / ratios[evidence.argmax()])
+    part = LevelEffects(column, np.clip(effects, -3, 3) if sample.logit else effects)
+    return combine([(1, predictor), (1, Predictor(0, sample.logit, levels=(part,)))])
