@@ -15,6 +15,7 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import psutil
+import pytest
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from ruamel.yaml import YAML
 
@@ -51,12 +52,9 @@ def liftgate(root, *arguments, status=0):
     """A command in this process, which saves its imports."""
     out, err = io.StringIO(), io.StringIO()
     _artifact_repos_cache.clear()  # MLflow remembers paths by run id, which copies of a project share
-    with chdir(root), redirect_stdout(out), redirect_stderr(err):
-        try:
-            execute([str(argument) for argument in arguments])
-        except SystemExit as ended:
-            return Result(ended.code or 0, out.getvalue(), err.getvalue()).expect(status)
-    raise AssertionError("a command ends by exiting")
+    with chdir(root), redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        execute([str(argument) for argument in arguments])
+    return Result(ended.value.code or 0, out.getvalue(), err.getvalue()).expect(status)
 
 
 def environment(**changes):

@@ -24,7 +24,7 @@ def test_dvc_repro_alone_gives_the_same_model_and_leaves_the_champion(project):
     rebuilt = UpliftModel.load(project / "artifacts/model").predict(pd.read_csv(project / "customers.csv"))
     assert abs(rebuilt["uplift"] - written["uplift"]).max() < 1e-6
     assert actions(project) == [("promoted", 1)]
-    assert liftgate(project, "run").stages == ["ledger", "report"]
+    assert liftgate(project, "run").stages == ["start", "ledger", "report"]
 
 
 def test_dvc_experiments_diffs_and_plots_work(project):
@@ -42,6 +42,8 @@ def test_a_rerun_matches_after_the_data_and_params_changed_and_dvc_collected_gar
     first = summary(project)["run_id"]
     add_month(project, 1, month(5))
     edit_params(project, seed=3, data={"as_of": pd.Timestamp("2026-05-01").date()})
+    assert "Put it in quotes" in liftgate(project, "run", status=2).err
+    edit_params(project, data={"as_of": "2026-05-01"})
     run(project)
     shell(project, "dvc", "gc", "--workspace", "--force")
     before = actions(project), (project / "dvc.lock").read_bytes()

@@ -81,7 +81,17 @@ def test_a_second_run_trains_nothing_and_spends_nothing(project):
 def test_one_learners_params_rerun_only_what_depends_on_them(project):
     edit_params(project, learners={"r": {"model": "additive"}})
     stages = liftgate(project, "run").stages
-    assert stages == ["ledger", "train@r", "stack", "evaluate", "register", "gate", "report"]
+    assert stages == [
+        "start",
+        "ledger",
+        "inputs",
+        "train@r",
+        "stack",
+        "evaluate",
+        "register",
+        "gate",
+        "report",
+    ]
 
 
 def test_noise_is_rejected_and_scored_by_the_untargeted_policy(tmp_path):
@@ -130,7 +140,7 @@ def test_ids_and_failing_cells_reach_no_report_and_no_server(tmp_path, column):
     frame = month(1).astype({"customer_id": str, column: object})
     frame["customer_id"] = "MARKER" + frame["customer_id"]
     root = new_project(
-        tmp_path, frame, checks={"expectations": [_ID_IS_SHORT], "waive": {"data.own": "known"}}
+        tmp_path, frame, checks={"expectations": [_ID_IS_SHORT], "waive": {"data.expectations": "known"}}
     )
     run(root)
     frame.loc[7, column] = "MARKER-cell"

@@ -26,7 +26,7 @@ def history(as_json: bool) -> None:
         version = f" version {entry.version}" if entry.version else ""
         origin = f"run {entry.run_id}" if entry.run_id else f"by {entry.by or 'hand'}"
         click.echo(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.action}{version}  ({origin})")
-        for reason in entry.reasons:
+        for reason in entry.reasons[:1] if entry.run_id else entry.reasons:
             click.echo(textwrap.fill(reason, _REASON_WIDTH, initial_indent="  - ", subsequent_indent="    "))
     if not ledger.entries:
         click.echo("There are no decisions yet. Use `liftgate run`.")

@@ -25,18 +25,19 @@ def run(require_promotion: bool) -> None:
     """Check the data, retrain what is stale, and promote the model if the gate passes it."""
     from liftgate.cli.prefect_server import prefect_server
     from liftgate.data.sources import find_files
-    from liftgate.progress import say
+    from liftgate.progress import say, timed
     from liftgate.project import Project
 
     project = Project.here()
     find_files(project.params.data.path, project.root)  # the commonest mistakes, before any server starts
     say(f"Running {project.params.name}")
     with prefect_server(project) as server:
-        from liftgate.flows.retrain import RunBlockedError, retrain
-        from liftgate.flows.tasks import from_the_terminal
-        from liftgate.report.text import as_text
+        with timed("start"):
+            from liftgate.flows.retrain import RunBlockedError, retrain
+            from liftgate.flows.tasks import from_the_terminal
+            from liftgate.report.text import as_text
 
-        server.wait(meanwhile=_preparations(project))
+            server.wait(meanwhile=_preparations(project))
         try:
             with from_the_terminal():
                 summary = retrain(str(project.root))

@@ -20,6 +20,7 @@ from mlflow.entities import Metric, Param
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
+from sqlalchemy import URL
 from sqlalchemy.exc import OperationalError
 
 from liftgate.errors import InputError, OutageError
@@ -114,6 +115,8 @@ class Tracking:
         run_id = self.client.get_model_version(self.name, str(version)).run_id
         with tempfile.TemporaryDirectory() as folder, replacing(target) as partial, self._as_default_store():
             pyfunc = mlflow.artifacts.download_artifacts(f"models:/{self.name}/{version}", dst_path=folder)
+            if not model_folder_in(Path(pyfunc)).is_dir():
+                raise AbsentError("its files are gone from MLflow's artifact store.")
             shutil.move(model_folder_in(Path(pyfunc)), partial)
             self.client.download_artifacts(str(run_id), _UNITS, str(partial))
 
@@ -220,9 +223,13 @@ def _local_uri(project: Project) -> str:
         if not database.exists():
             # A half-migrated store would be refused for ever, so it gets its name only when whole.
             with replacing(database) as partial:
-                mlflow.MlflowClient(f"sqlite:///{partial}").search_experiments()
+                mlflow.MlflowClient(_sqlite_uri(partial)).search_experiments()
         local_store.follow_move(project)
-    return f"sqlite:///{database}"
+    return _sqlite_uri(database)
+
+
+def _sqlite_uri(file: Path) -> str:
+    return URL.create("sqlite", database=str(file)).render_as_string()
 
 
 def _flatten(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]:

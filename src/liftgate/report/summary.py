@@ -31,7 +31,7 @@ class Summary(BaseModel):
     champion: int | None  # the version in use after the run
     previous_champion: int | None = None  # the version that this run's model was compared with
     data_hash: str
-    counts: dict[str, int]  # files, rows_read, immature, too_old, quarantined, rows, train, holdout
+    counts: dict[str, int]  # files, rows_read, immature, too_old, quarantined, rows
     notices: tuple[str, ...] = ()
     checks: tuple[Finding, ...]
     gate: Decision | None = None

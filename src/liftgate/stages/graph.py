@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def open_repo(project: Project) -> Iterator[Any]:
         raise InputError(
             f"{root} lacks dvc.yaml or .dvc. Restore them, or make a project with `liftgate init`."
         )
+    _refuse_bare_dates(YAML(typ="safe").load(project.params_text))
     has_git = any((folder / ".git").exists() for folder in (root, *root.parents))
     try:
         with Repo(str(root), config=None if has_git else {"core": {"no_scm": True}}) as repo:
@@ -103,6 +105,14 @@ class Graph:
                         "Put it back; a section may be left empty, as {}."
                     )
                 section = section[part]
+
+
+def _refuse_bare_dates(value: object) -> None:
+    if isinstance(value, date):
+        raise InputError(f'DVC cannot read the date {value} in params.yaml. Put it in quotes: "{value}".')
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _refuse_bare_dates(item)
 
 
 def _as_yaml(value: object) -> str:
