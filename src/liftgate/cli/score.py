@@ -77,4 +77,4 @@ def _show(manifest: "Manifest") -> None:
     if totals.treated:
         money = f", cost {totals.cost:,.2f}" if totals.cost else ""
         money += f", net value {totals.net_value:+,.2f}" if totals.net_value != totals.uplift else ""
-        click.echo(f"The model's own estimate: total uplift {totals.uplift:+,.1f}{money}.")
+        click.echo(f"Estimated, not measured: total uplift {totals.uplift:+,.1f}{money}.")

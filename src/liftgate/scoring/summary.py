@@ -95,8 +95,8 @@ def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
 
 def _about_exploring(scores: Scores, explore: float) -> Iterator[str]:
     yield (
-        "Send by `assigned_arm`; `treat` is what the model alone would do. To learn from the campaign, "
-        f"add its outcomes and use --treatment assigned_arm --propensity {PROPENSITY}."
+        "Send by `assigned_arm`: `treat` is only what the model alone would do.\n"
+        f"To learn from the campaign, train with that as its arm and set data.propensity to {PROPENSITY!r}."
     )
     if scores.assignment and (barred := (scores.assignment.kind < 0).sum()):
         yield f"Leave out of that training data the rows that had no chance of a send: {barred:,} here."

@@ -37,7 +37,7 @@ class Responder:
         return decide(self.model, units, self.params, cutoff=self.cutoff, index=frame.index)
 
     def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Give the project's own ways of writing, such as −999 for missing, the meaning they have in files."""
+        """Give the project's ways of writing, such as −999 for missing, the meaning they have in files."""
         reading = self.reading
         if not (reading.missing or reading.decimal or reading.date_format):
             return frame
