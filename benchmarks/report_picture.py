@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.publish import DOCS
 
 PICTURE = DOCS / "images" / "report.png"
-SIZE, SCALE = (1040, 1110), 1.5
+SIZE, SCALE = (1040, 1142), 1.5
 
 
 def chromium(profile: Path) -> list[str] | None:
