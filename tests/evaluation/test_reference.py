@@ -15,7 +15,7 @@ from liftgate.evaluation.policy import Market
 from liftgate.evaluation.profit import profit_by_depth
 from liftgate.evaluation.robust import RobustScores, effect_of
 from liftgate.params.targeting import TargetingParams
-from liftgate.targeting.policy import net_values
+from liftgate.targeting.policy import costs
 
 ARMS = ("none", "a", "b")
 
@@ -173,7 +173,7 @@ def test_money_is_priced_as_scoring_prices_it(sign):
     entry = make_entry(5, 200, arms=3, sign=sign, **money)
     scores, params = potential(entry.market.robust), entry.market.params
     truth = Estimates(ARMS[1:], sign * (scores[1:] - scores[0]).T, scores[0], np.ones(200, bool), sign)
-    real, choice = net_values(truth, params), entry.market.choice(entry.estimates)
+    real, choice = 8 * truth.uplift - costs(truth, params), entry.market.choice(entry.estimates)
     own, profit = real[np.arange(200), choice.arm], profit_by_depth(entry)
     treated = np.flatnonzero(entry.policy)
 

@@ -80,10 +80,10 @@ def test_each_condition_decides_alone(given, expected):
 
 @pytest.mark.parametrize(("attempt", "critical"), [(1, 1.960), (2, 2.394), (5, 2.935), (20, 3.675)])
 def test_each_retry_is_tested_more_strictly(attempt, critical):
-    assert judge(challenger=standing(gain=critical + 0.002), attempt=attempt).promote
-    short = judge(challenger=standing(gain=critical - 0.002), attempt=attempt)
-    assert not short.promote
-    assert any(f"challenger {attempt} " in reason for reason in short.reasons) == (attempt > 1)
+    for beyond in (0.002, -0.002):
+        decision = judge(challenger=standing(gain=critical + beyond), attempt=attempt)
+        assert decision.promote == (beyond > 0)
+        assert any(f"try {attempt} " in reason for reason in decision.reasons) == (attempt > 1)
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,4 @@ def market_of(
         value = as_numbers(data.frame[params.value])[rows]
     # Ties matter only under a limit, and hashing the rows is not free.
     tie_breaks = mix(data.row_hashes[rows] if params.limited else rows.astype(np.uint64))
-    return Market(robust, rows, params, params.audience or _campaign_size(data), value, tie_breaks)
-
-
-def _campaign_size(data: Experiment) -> int:
-    campaigns = data.frame[data.roles.campaign].nunique() if data.roles.campaign else 1
-    return max(round(len(data) / max(campaigns, 1)), 1)
+    return Market(robust, rows, params, params.audience or data.campaign_size, value, tie_breaks)

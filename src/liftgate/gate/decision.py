@@ -60,7 +60,7 @@ def decide(
     reasons = [condition.reason for condition in failed or conditions[1:4]]
     # Losing to the champion is the normal state of things, so any other remedy comes first.
     remedies = [condition.remedy for condition in sorted(failed, key=lambda c: c.name == "champion")]
-    if failed and spending.attempt > 1:
+    if spending.attempt > 1:
         reasons.append(wording.retries(spending.attempt, level))
     if retire or health.status == "warn":
         reasons.append(health.message)
@@ -143,7 +143,7 @@ def _loses_no_value(evidence: Evidence) -> Condition:
     if not worse:
         return Condition(name="value", passed=True, reason=wording.value(evidence, evidence.challenger))
     name, loss = min(worse.items(), key=lambda item: item[1].estimate)
-    reason = f"Acting on the challenger would earn clearly less than {name}: {loss} {wording.value_unit(evidence)}."
+    reason = f"The challenger would earn clearly less than {name}: {loss} {wording.value_unit(evidence)}."
     remedy = f"Check the value and costs in the targeting params. {wording.NEWER_ROWS}"
     return Condition(name="value", passed=False, reason=reason, remedy=remedy)
 

@@ -67,8 +67,8 @@ def wait_for_refresh(share: float) -> str:
 
 def refresh(duel: Duel, margin: float, measured: str) -> str:
     return (
-        f"It replaces the champion as a refresh: {duel.new_share:.0%} of its training rows are new, and its AUUC is "
-        f"estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
+        f"It replaces the champion as a refresh: {duel.new_share:.0%} of its training rows are new, and "
+        f"its AUUC is estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
     )
 
 
@@ -90,7 +90,7 @@ def value(evidence: Evidence, standing: Standing) -> str:
 
 def retries(attempt: int, level: float) -> str:
     return (
-        f"This is challenger {attempt} on much the same holdout, so it is tested at {_share(level)}. "
+        f"This is try {attempt} on much the same holdout, so it is tested more strictly, at {_share(level)}. "
         "The count starts again after a promotion, or when half of the holdout is new."
     )
 
