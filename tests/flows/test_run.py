@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from prefect import get_client
 from projects import (
-    QUICK,
     actions,
     add_month,
     alias,
@@ -59,7 +58,7 @@ def test_prefect_has_a_task_for_each_learner_and_a_readable_artifact(first_run):
 def test_python_the_command_and_mlflow_predict_the_same(project, monkeypatch):
     written, customers = scores(project), pd.read_csv(project / "customers.csv")
     data = Experiment(month(1), treatment="arm", outcome="purchased", id="customer_id")
-    fitted = UpliftModel(seed=0, **QUICK).fit(data.split()[0]).predict(customers)
+    fitted = UpliftModel(outcomes="linear", effects="linear").fit(data.split()[0]).predict(customers)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
     mlflow.set_tracking_uri(None)
     served = mlflow.pyfunc.load_model("models:/coupons@champion").predict(customers)
