@@ -29,7 +29,7 @@ def test_a_valid_trial_passes_and_what_was_not_tested_says_so():
 def test_printing_leads_with_the_failure_and_its_remedy():
     text = repr(check(experiment(LEAKY)))
     assert text.splitlines()[0].split() == ["fail", "data.leakage"]
-    assert "--exclude" in text
+    assert "data.exclude" in text
 
 
 def test_a_waived_failure_warns_with_its_reason_and_covers_no_other():

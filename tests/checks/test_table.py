@@ -4,6 +4,7 @@ import pytest
 from checked import alarms, experiment, trial
 
 from liftgate import check
+from liftgate.checks.ratio import check_ratio
 from liftgate.checks.suite import check_data
 from liftgate.errors import InputError
 from liftgate.params.checks import ChecksParams
@@ -147,6 +148,19 @@ def test_an_expectation_may_only_warn():
 def test_a_mistyped_expectation_is_refused(kind, kwargs, message):
     with pytest.raises(InputError, match=message):
         expecting(FRAME, (kind, kwargs))
+
+
+def test_a_stray_arm_or_campaign_is_placed_and_not_quoted():
+    arms = FRAME["w"].astype(str).mask(FRAME.index == 41, "MARKER")
+    size = validated(FRAME.assign(w=arms, town=FRAME.index // 9), cluster="town")["data.size"]
+    assert "arm (unnamed, first in row 42) has 1." in size.message
+    assert "MARKER" not in size.model_dump_json()
+
+    frame = FRAME.assign(w=(FRAME.index > 5) * 1, month=np.where(FRAME.index > 5, "may", "MARKER"))
+    ratio = check_ratio(experiment(frame, campaign="month", allocation={"0": 1, "1": 99}))
+    assert "in campaign (unnamed, first in row 1)" in ratio.message
+    with pytest.raises(InputError, match=r"campaigns are \(unnamed, first in row 1\), 'may'"):
+        check_ratio(experiment(frame, campaign="month", allocation={"june": {"0": 1, "1": 1}}))
 
 
 def test_no_id_or_cell_reaches_a_finding_or_a_log(caplog, capfd):

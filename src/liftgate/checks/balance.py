@@ -47,10 +47,9 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
             "treatment, or helped to decide it."
         ),
         remedy=(
-            "Exclude features that were measured after the treatment (--exclude). If arms were not assigned "
-            "by chance, say so with --observational (data.design: observational). If they were drawn by "
-            "cluster, within strata or with varying probabilities, set data.cluster, data.strata or "
-            f"data.propensity.{unlucky if failed[0].p > _BEYOND_LUCK else ''}"
+            "Add what was measured after the treatment to data.exclude. Or declare how arms were dealt: "
+            "data.cluster, data.strata, data.propensity, or data.design: observational (--observational)."
+            + (unlucky if failed[0].p > _BEYOND_LUCK else "")
         ),
         table=tuple(table),
     )

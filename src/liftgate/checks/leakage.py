@@ -57,12 +57,12 @@ def check_leakage(survey: Survey) -> Finding:
         message=(
             f"The outcome {survey.data.roles.outcome!r} {'is' if failures else 'may be'} given away by "
             f"{listing(sign.feature.source for sign in shown)}.\n"
-            f"{first_few([sign.sentence for sign in shown])}\n"
+            f"{first_few([sign.sentence for sign in shown], 3)}\n"
             "A feature measured with the outcome hides the effect, and is unknown when you choose whom "
             "to treat."
         ),
         remedy=(
-            "Exclude such features (--exclude, data.exclude). If one really was known before the treatment, "
+            "Add such features to data.exclude. If one really was known before the treatment, "
             + (f"waive {NAME} in checks.waive." if failures else "there is nothing to do.")
         ),
         table=tuple(table),

@@ -14,7 +14,7 @@ from liftgate.checks.assignment import (
     sums_by,
     two_sided,
 )
-from liftgate.checks.results import Row, p_text, passed, untestable
+from liftgate.checks.results import Row, p_text, passed, quoted, untestable
 from liftgate.data.arms import find_arm
 from liftgate.data.experiment import Experiment
 from liftgate.data.values import label_key
@@ -30,7 +30,7 @@ def check_ratio(data: Experiment) -> Finding:
     if declared is None and not data.roles.allocation:
         return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
     campaign, labels = campaigns(data)
-    planned = declared if declared is not None else _planned_shares(data, labels)[campaign]
+    planned = declared if declared is not None else _planned_shares(data, campaign, labels)[campaign]
     covered = np.asarray(planned.any(axis=1))
     if not covered.all():
         data, campaign, planned = data.take(covered), campaign[covered], planned[covered]
@@ -76,7 +76,8 @@ def _test_arm(assignment: Assignment, arm: int, labels: list[str]) -> list[tuple
     tests = [among(np.ones(len(campaign)), "")]
     if len(labels) > 1:
         worst = _worst_campaign(test, campaign)
-        tests.append(among((campaign == worst) * 1.0, f" in campaign {labels[worst]!r}", len(labels)))
+        name = quoted(labels[worst], assignment.row_strata == worst)
+        tests.append(among((campaign == worst) * 1.0, f" in campaign {name}", len(labels)))
     if assignment.data.roles.propensity and np.ptp(test.chance) > 1e-9:
         likelier = test.chance > test.chance.mean()
         tests.append(among(likelier * 1.0, " with a higher than average probability of it"))
@@ -98,7 +99,7 @@ def _failure(sentence: str, table: list[Row]) -> Finding:
     )
 
 
-def _planned_shares(data: Experiment, labels: list[str]) -> Floats:
+def _planned_shares(data: Experiment, campaign: Codes, labels: list[str]) -> Floats:
     """Campaigns × arms. One with no plan has zeros: next month's file must not stop an unattended run."""
     allocation = data.roles.allocation or {}
     splits = {label_key(name): split for name, split in allocation.items() if isinstance(split, dict)}
@@ -112,8 +113,9 @@ def _planned_shares(data: Experiment, labels: list[str]) -> Floats:
     if data.roles.campaign is None:
         raise InputError("data.allocation is by campaign, but there are none. Give it as {arm: share}.")
     if not any(label_key(label) in splits for label in labels):
+        names = ", ".join(quoted(label, campaign == code) for code, label in enumerate(labels[:30]))
         raise InputError(
-            f"data.allocation has splits for {listing(allocation)}, but the campaigns are {listing(labels)}. "
+            f"data.allocation has splits for {listing(allocation)}, but the campaigns are {names}. "
             "Correct its names."
         )
     return np.array([_shares(splits.get(label_key(label), {}), data.arms) for label in labels])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from liftgate.data.columns import MIN_UNITS_PER_LEVEL
 from liftgate.errors import listing
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
@@ -79,6 +80,13 @@ def first_few(sentences: list[str], most: int = 5) -> str:
     """One sentence a line, cutting a long list short."""
     rest = [f"There are {len(sentences) - most:,} more like these."] if len(sentences) > most else []
     return "\n".join([*sentences[:most], *rest])
+
+
+def quoted(label: str, rows: NDArray[np.bool_]) -> str:
+    """A label that few `rows` have may be a stray cell, such as an address, so only its place is given."""
+    if 0 < rows.sum() < MIN_UNITS_PER_LEVEL:
+        return f"(unnamed, first in row {rows.argmax() + 1:,})"
+    return repr(label)
 
 
 def p_text(p: float) -> str:

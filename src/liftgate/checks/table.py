@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.checks.expectations import Validator, Verdict
-from liftgate.checks.results import first_few, passed, untestable
+from liftgate.checks.results import first_few, passed, quoted, untestable
 from liftgate.data.experiment import Experiment
 from liftgate.errors import listing
 from liftgate.findings import Finding
@@ -55,7 +55,7 @@ _WORDING = {
     "data.size": (
         "Every arm has enough rows and events.",
         "So few cannot support an effect, or its interval.",
-        "Collect more data, merge or remove small arms, or choose a commoner outcome.",
+        "Correct any stray value, merge or remove small arms, collect more, or choose a commoner outcome.",
     ),
     "data.features": (
         "No feature is empty or infinite.",
@@ -183,20 +183,19 @@ def arm_sizes(data: Experiment) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
     rows, events = arm_sizes(data)
+    names = [quoted(label, data.w == arm) for arm, label in enumerate(data.arms)]
     rarer = f"rows whose {data.roles.outcome!r} is not the commonest value"
     for counts, what, least, key in (
         (rows, "rows", params.min_arm_rows, "min_arm_rows"),
         (events, f"events ({rarer})", params.min_arm_events, "min_arm_events"),
     ):
-        short = (
-            f"{arm!r} has {count:,}" for arm, count in zip(data.arms, counts, strict=True) if count < least
-        )
+        short = (f"{name} has {count:,}" for name, count in zip(names, counts, strict=True) if count < least)
         sentence = f"Too few {what}: arm {', '.join(short)}. The limit is {least:,} (checks.{key})."
         yield "data.size", int(counts.min()), {"min_value": least}, sentence
     if data.roles.cluster and rows.all():
         spans = [np.count_nonzero(np.bincount(data.groups[data.w == arm])) for arm in range(len(rows))]
         sentence = (
-            f"All of arm {data.arms[int(np.argmin(spans))]!r} is in one {data.roles.cluster!r}, so nothing "
+            f"All of arm {names[np.argmin(spans)]} is in one {data.roles.cluster!r}, so nothing "
             "tells its effect from that cluster's. The limit is 2 clusters."
         )
         yield "data.size", int(min(spans)), {"min_value": 2}, sentence
