@@ -65,6 +65,10 @@ class Basis:
         )
         return cls(tuple(levels), terms, role, mean, scale, crowded, arm)
 
+    def __len__(self) -> int:
+        """The rows of the design."""
+        return len(self.terms) + len(self.factors)
+
     @property
     def group(self) -> Indices:
         """By row of the design. A product is a group of its own."""
@@ -101,7 +105,7 @@ class Basis:
 
     def pulls(self, values: Matrix, vector: Floats) -> Floats:
         """`design(values) @ vector`, without ever holding the design."""
-        total, single = np.zeros(len(self.terms) + len(self.factors)), vector.astype(np.float32)
+        total, single = np.zeros(len(self)), vector.astype(np.float32)
         for rows in self.terms.blocks(len(vector)):
             total += self.design(values[:, rows]) @ single[rows]
         return total

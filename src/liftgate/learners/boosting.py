@@ -20,7 +20,7 @@ _ROUNDS_PER_LOOK = 8
 
 
 class _Matrix(xgboost.QuantileDMatrix):
-    """Keeps its types from the booster, which would read them back each round, for longer than a tree takes."""
+    """Hides its types from the booster, which reads them each round for longer than a tree takes."""
 
     feature_types = property(lambda _: None, vars(xgboost.DMatrix)["feature_types"].fset)
 

@@ -39,7 +39,7 @@ class FoldModels:
     def out_of_fold(
         self, training: TrainingSet, values: Matrix, rows: Mask | None = None, arm: Indices | None = None
     ) -> Floats:
-        """For these training rows, the prediction by the model that never saw each. A pooled model needs `arm`."""
+        """Each training row's prediction by the model that never saw it. A pooled model needs `arm`."""
 
         def predict(fold: int) -> Floats:
             own = training.fold_rows(fold)
@@ -50,7 +50,7 @@ class FoldModels:
 
 
 def cross_fit(training: TrainingSet, task: Task, base: Base) -> tuple[FoldModels, Floats]:
-    """Fit `base` without each fold in turn, and predict every training row out of fold, in the task or not."""
+    """Fit `base` without each fold in turn. Also predicts all training rows, in the task or not."""
     targets = np.broadcast_to(task.target, (training.folds, len(task.weight)))
     centre = float(np.average(targets[0], weights=task.weight))
     spread = float(np.sqrt(np.average((targets[0] - centre) ** 2, weights=task.weight)))

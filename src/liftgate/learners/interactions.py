@@ -1,12 +1,10 @@
-"""The search for products of terms. One matrix product scores every pair, where trees would try them in turn."""
-
-from dataclasses import dataclass
+"""The search for products of terms. One matrix product scores every pair; trees would try them in turn."""
 
 import numpy as np
 
 from liftgate.learners.arrays import Floats, Indices, Mask, Matrix
 from liftgate.learners.basis import BENDS, Basis
-from liftgate.learners.ridge import Ridge, Totals, margin_of
+from liftgate.learners.ridge import Totals, margin_of
 from liftgate.learners.sample import Sample
 from liftgate.learners.terms import ONE
 
@@ -14,26 +12,21 @@ _MOST_FOUND = 20  # in one search
 _MOST_ALIKE = 2  # of the same features, in one search
 
 
-@dataclass(frozen=True)
-class Found:
-    factors: Indices  # products × 3
-    sizes: Floats  # the root mean square of each product
-    totals: Totals  # on the search's basis with these products
-
-
 class Search:
     """A parent is a term or a product of two that is in the fit. It is tried with every term."""
 
-    def __init__(self, basis: Basis, ridge: Ridge, most_factors: int) -> None:
-        kept, self.terms = _worth_keeping(basis, ridge, most_factors)
-        self.basis, self.noise = basis.take(kept), ridge.noise
-        self.coefficients = ridge.coefficients[np.append(True, kept)]
+    def __init__(self, basis: Basis, coefficients: Floats, noise: float, most_factors: int) -> None:
+        tried = _worth_trying(basis, coefficients[1:], most_factors)
+        self.kept = tried | _in_use(basis, coefficients[1:])
+        self.basis, self.terms = basis.take(self.kept), np.flatnonzero(tried[self.kept])
+        self.coefficients, self.noise = coefficients[np.append(True, self.kept)], noise
         pairs = np.flatnonzero(self.basis.factors[:, 2] == ONE)
         self.parents = np.append(self.terms, len(self.basis.terms) + pairs)
         alone = np.column_stack([self.terms, np.full(len(self.terms), ONE)])
         self.parent_factors = np.vstack([alone, self.basis.factors[pairs, :2]])
 
-    def run(self, sample: Sample, small: Sample) -> Found:
+    def run(self, sample: Sample, small: Sample) -> tuple[Indices, Floats, Totals]:
+        """New products' factors and root mean squares, and the pull on the basis with them."""
         totals, pulls = Totals(self.coefficients), np.zeros((len(self.parents), len(self.terms)))
         for rows in self.basis.terms.blocks(len(sample)):
             block = sample.view(rows)
@@ -45,10 +38,10 @@ class Search:
         parent, term = self._best(pulls**2 / variances)
         sizes = np.sqrt((squares[parent] * squares[term]).mean(axis=1, dtype=np.float64))
         totals.extend(pulls[parent, term] / sizes)
-        return Found(self._factors(parent, term), sizes, totals)
+        return self._factors(parent, term), sizes, totals
 
     def _variances(self, squares: Matrix, design: Matrix, small: Sample) -> Floats:
-        """Of each product's pull. Residuals alone miss rare events, and the model alone misses heavy tails."""
+        """Of each product's pull. Residuals alone miss rare events, and the model alone heavy tails."""
         pull, weight = small.slopes(margin_of(self.coefficients, design))
         terms = squares[: len(self.terms)]
         seen, expected = (
@@ -59,7 +52,7 @@ class Search:
         return np.asarray(np.maximum(np.maximum(seen, expected), 0.1 * apart + 1e-30), dtype=np.float64)
 
     def _best(self, scores: Floats) -> tuple[Indices, Indices]:
-        """The parents and terms whose squared z-scores beat what the best of so many would reach by chance."""
+        """The parents and terms whose squared z-scores beat the best that so many reach by chance."""
         excess = scores - self._prices()
         columns = np.append(self.basis.terms.column, ONE)
         known = {tuple(factors) for factors in self.basis.factors.tolist()}
@@ -83,7 +76,7 @@ class Search:
     def _prices(self) -> Floats:
         """Each factor costs twice the log of the choices that it was picked from. The arm is no choice."""
         basis, column = self.basis, self.basis.terms.column
-        matters = np.isin(column, column[self.coefficients[1 : len(column) + 1] != 0])[self.terms]
+        matters = np.isin(column, column[_in_use(basis, self.coefficients[1:])[: len(column)]])[self.terms]
         column, bends = column[self.terms], basis.role[self.terms] == BENDS
         choices = np.where(matters, len(np.unique(column[matters])), len(np.unique(column)))
         price = np.where(column == basis.arm, 0, 2 * np.log(np.maximum(choices, 3))) + 2 * bends
@@ -94,24 +87,24 @@ class Search:
         return np.asarray(-np.sort(-np.column_stack([self.parent_factors[parent], self.terms[term]])))
 
 
-def _worth_keeping(basis: Basis, ridge: Ridge, most_factors: int) -> tuple[Mask, Indices]:
-    """Which of the design's rows to keep, and which of those to try as factors.
+def _in_use(basis: Basis, coefficients: Floats) -> Mask:
+    """The rows of the design that have a coefficient, or are factors of a product that has one."""
+    used = np.asarray(coefficients != 0)
+    factors = basis.factors[used[len(basis.terms) :]]
+    used[factors[factors != ONE]] = True
+    return used
 
-    A feature that does nothing alone may still be a factor, but only as a straight line.
-    """
-    terms, group = len(basis.terms), basis.group
-    kept = ridge.coefficients[1:] != 0
-    strength = np.bincount(group, ridge.coefficients[1:] ** 2)[group][:terms]
-    rank = np.where(
-        basis.role == BENDS,
-        strength,
-        np.inf if (basis.role != BENDS).sum() < most_factors / 2 else 8 * strength + 1e-12,
-    )
-    rank[basis.terms.column == basis.arm] = np.inf
-    tried = np.zeros(terms, dtype=bool)
-    tried[np.argsort(-rank, kind="stable")[:most_factors]] = True
-    tried &= rank > 0
-    needed = basis.factors[kept[terms:]].ravel()
-    kept[:terms] |= tried
-    kept[needed[needed != ONE]] = True
-    return kept, np.flatnonzero(tried[kept[:terms]])
+
+def _worth_trying(basis: Basis, coefficients: Floats, most: int) -> Mask:
+    """The terms to try as factors: those of the features that matter most, and others as straight lines."""
+    column, bends, terms = basis.terms.column, basis.role == BENDS, len(basis.terms)
+    alone = np.bincount(basis.group[:terms], coefficients[:terms] ** 2)[basis.group[:terms]]
+    factors = np.append(column, len(basis.levels))[basis.factors]
+    crossed = np.bincount(factors.ravel(), np.repeat(coefficients[terms:] ** 2, 3), len(basis.levels) + 1)
+    strength = alone + crossed[column]
+    straight = np.inf if (~bends).sum() <= most / 2 else 8 * strength + 1e-12
+    rank = np.where(column == basis.arm, np.inf, np.where(bends, strength, straight))
+    best = np.argsort(-rank, kind="stable")[:most]
+    tried = np.zeros(len(basis), dtype=bool)
+    tried[best[rank[best] > 0]] = True
+    return tried

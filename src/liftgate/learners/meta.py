@@ -155,7 +155,7 @@ def _r_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
 
 
 def _dr_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:
-    """Regress the doubly robust score (Kennedy), on this arm and the control: other arms say nothing of it."""
+    """Regress the doubly robust score (Kennedy) on this arm and the control; others say nothing of it."""
     g, y, m0, m1 = treated_share(contrast.design.e, contrast.arm), contrast.y, contrast.m0, contrast.m1
     score = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
     tau, scores = contrast.regress("dr", contrast.rows, score, np.ones(len(score)), bases[contrast.arm])

@@ -6,6 +6,8 @@ import numpy as np
 
 from liftgate.learners.arrays import Floats, Indices, Matrix, log_odds, sigmoid
 
+_RUN = 8
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -27,7 +29,11 @@ class Sample:
 
     def at_most(self, rows: int) -> "Sample":
         """A unit's rows are adjacent and units are in hash order, so evenly spaced rows are a fair sample."""
-        return self if len(self) <= rows else self.take(np.arange(rows) * len(self) // rows)
+        if len(self) <= rows:
+            return self
+        # In short runs, since memory is read a line at a time.
+        starts = np.arange(rows // _RUN) * len(self) // (rows // _RUN)
+        return self.take(np.add.outer(starts, np.arange(_RUN)).ravel())
 
     def constant(self) -> float:
         """The best margin without features."""

@@ -34,7 +34,7 @@ def effort(rows: int) -> Effort:
         return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=rows)
     if rows <= LARGE:
         return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=50_000)
-    return Effort(folds=2, thorough=False, searches=2, factors=56, tree_rows=max(rows // 16, 50_000))
+    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=max(rows // 16, 50_000))
 
 
 def ramp_count(features: int, rows: int) -> int:

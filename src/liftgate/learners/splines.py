@@ -10,7 +10,6 @@ from liftgate.learners.interactions import Search
 from liftgate.learners.predictor import Predictor, combine
 from liftgate.learners.ridge import (
     Quadratic,
-    Ridge,
     Totals,
     approximate,
     first_approximation,
@@ -18,7 +17,7 @@ from liftgate.learners.ridge import (
     shrink,
 )
 from liftgate.learners.sample import Sample
-from liftgate.learners.terms import LevelEffects, level_codes
+from liftgate.learners.terms import ONE, LevelEffects, level_codes
 
 _CURVATURE_ROWS = 12_000  # enough to know how terms overlap; the pull on them always comes from every row
 _MOST_TERMS = 320
@@ -28,12 +27,13 @@ _STRICTNESS = 2.0
 @dataclass(frozen=True)
 class Splines:
     basis: Basis
-    ridge: Ridge
+    coefficients: Floats  # the intercept first; 0 for a term that dropped out
+    noise: float
 
     def predictor(self, sample: Sample) -> Predictor:
-        predictor = self.basis.predictor(self.ridge.coefficients, sample.logit)
+        predictor = self.basis.predictor(self.coefficients, sample.logit)
         for column in self.basis.crowded:
-            predictor = _with_levels(predictor, sample, column, self.basis.levels[column], self.ridge.noise)
+            predictor = _with_levels(predictor, sample, column, self.basis.levels[column], self.noise)
         return predictor
 
 
@@ -50,18 +50,23 @@ def fit_linear(sample: Sample, basis: Basis) -> Splines:
 
 def add_products(sample: Sample, fit: Splines, searches: int, most_factors: int) -> Splines:
     """Add the products of two or three terms that the residuals call for, and refit, until none is left."""
-    small = sample.at_most(_CURVATURE_ROWS)
+    small = sample.at_most(2 * _CURVATURE_ROWS)
     for _ in range(searches):
-        search = Search(fit.basis, fit.ridge, most_factors)
-        found = search.run(sample, small)
-        if not len(found.factors):
+        search = Search(fit.basis, fit.coefficients, fit.noise, most_factors)
+        factors, sizes, totals = search.run(sample, small)
+        if not len(factors) and len(sample) <= _CURVATURE_ROWS:
             break
-        basis = search.basis.with_products(found.factors, found.sizes)
-        at = np.append(search.coefficients, np.zeros(len(found.factors)))
-        near = approximate(basis.design(small.values), small, at)
+        basis = search.basis.with_products(factors, sizes)
+        near = approximate(basis.design(small.values), small, totals.at)
         if len(small) < len(sample):
-            near = _scaled_up(near, found.totals, len(sample))
-        fit = Splines(basis, shrink(near, basis.group, _STRICTNESS))
+            near = _scaled_up(near, totals, len(sample))
+        ridge = shrink(near, basis.group, _STRICTNESS)
+        whole = fit.basis.with_products(np.append(np.flatnonzero(search.kept), ONE)[factors], sizes)
+        coefficients = np.zeros(len(whole) + 1)
+        coefficients[np.r_[True, search.kept, np.ones(len(factors), dtype=bool)]] = ridge.coefficients
+        fit = Splines(whole, coefficients, ridge.noise)
+        if not len(factors):
+            break
     return fit
 
 
@@ -89,7 +94,8 @@ def _fit(sample: Sample, basis: Basis, group: Indices, strictness: float) -> Spl
     if len(small) < len(sample):
         at = shrink(near, group, 1.0).coefficients
         near = _scaled_up(near, _totals(sample, basis, at), len(sample))
-    return Splines(basis, shrink(near, group, strictness))
+    ridge = shrink(near, group, strictness)
+    return Splines(basis, ridge.coefficients, ridge.noise)
 
 
 def _totals(sample: Sample, basis: Basis, at: Floats) -> Totals:
