@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -55,7 +56,12 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
     def translated(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return call(*args, **kwargs)
-        except (MlflowException, OperationalError, requests.RequestException) as error:
+        except (
+            MlflowException,
+            OperationalError,
+            sqlite3.OperationalError,
+            requests.RequestException,
+        ) as error:
             cause = re.sub(r"//[^/@\s]*@", "//", str(error).splitlines()[0])[:300]  # no passwords
             if getattr(error, "error_code", None) in _ABSENT:
                 raise AbsentError(cause) from error
