@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
@@ -15,10 +16,15 @@ from benchmarks.suites import Case
 
 SMALL_TREES = {"max_depth": 3, "learning_rate": 0.05, "n_estimators": 200}
 LARGE_TREES = {"max_depth": 6, "learning_rate": 0.1, "n_estimators": 100}
+CACHE = os.environ.get("LIFTGATE_PEER_CACHE")  # a folder that keeps their estimates, since peers are slow
 FOREST = "econml forest"
 BEST_SINGLE = "causalml X, small trees"
 PEERS = [
-    *(f"causalml {name}, {trees} trees" for trees in ("small", "default") for name in ("S", "T", "X", "R", "DR")),
+    *(
+        f"causalml {name}, {trees} trees"
+        for trees in ("small", "default")
+        for name in ("S", "T", "X", "R", "DR")
+    ),
     FOREST,
 ]
 
@@ -33,10 +39,10 @@ def one_hot(features: pd.DataFrame) -> np.ndarray:
     return pd.get_dummies(features).to_numpy(np.float32)
 
 
-def estimate(peer: str, case: Case, train: np.ndarray, cache: Path | None = None) -> np.ndarray:
-    """A peer's effects for the rows outside `train`. `cache` keeps them, since peers are slow."""
+def estimate(peer: str, case: Case, train: np.ndarray) -> np.ndarray:
+    """A peer's effects for the rows outside `train`."""
     digest = hashlib.sha256(repr((peer, case.name, versions())).encode() + case.y.tobytes() + train.tobytes())
-    kept = cache / f"{digest.hexdigest()[:24]}.npy" if cache else None
+    kept = Path(CACHE) / f"{digest.hexdigest()[:24]}.npy" if CACHE else None
     if kept and kept.exists():
         return np.load(kept)
     x, w, y = one_hot(case.features), case.w[train], case.y[train]
@@ -92,10 +98,17 @@ def fit_econml(trees: dict, x: np.ndarray, w: np.ndarray, y: np.ndarray) -> dict
         "T": TLearner(models=trees_model()),
         "X": XLearner(models=trees_model(), propensity_model=DummyClassifier()),
         "R": NonParamDML(
-            model_y=trees_model(), model_t=DummyClassifier(), model_final=trees_model(), discrete_treatment=True, **folds
+            model_y=trees_model(),
+            model_t=DummyClassifier(),
+            model_final=trees_model(),
+            discrete_treatment=True,
+            **folds,
         ),
         "DR": DRLearner(
-            model_regression=trees_model(), model_propensity=DummyClassifier(), model_final=trees_model(), **folds
+            model_regression=trees_model(),
+            model_propensity=DummyClassifier(),
+            model_final=trees_model(),
+            **folds,
         ),
     }
     with warnings.catch_warnings(action="ignore"):

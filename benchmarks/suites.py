@@ -1,5 +1,6 @@
 """Experiments with known effects, for measuring error. Every fifth row is scored; the rest train."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from liftgate import Experiment
+
+PUBLIC_DATA = Path(os.environ.get("LIFTGATE_PUBLIC_DATA") or Path(__file__).parents[2] / "shared" / "data")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class Case:
 
     def experiment(self, rows: np.ndarray | slice) -> Experiment:
         frame = self.features.assign(w=self.w, y=self.y)[rows]
-        return Experiment(frame, treatment="w", outcome="y", design="randomized" if self.share else "observational")
+        return Experiment(
+            frame, treatment="w", outcome="y", design="randomized" if self.share else "observational"
+        )
 
     def error(self, estimate: np.ndarray) -> float:
         """The root mean squared error of the effect (PEHE) on the scored rows."""
@@ -66,7 +71,9 @@ def nie_wager(seeds: Iterable[int], rows: int = 6250) -> Iterator[Case]:
             base, e, effect = _nie_wager_truth(setup, x)
             w = (random.random(rows) < e).astype(int)
             y = base + (w - 0.5) * effect + random.normal(size=rows)
-            yield Case(f"nie-wager-{setup}-{seed}", numbered(x.T), w, y, effect, 0.5 if setup == "B" else None)
+            yield Case(
+                f"nie-wager-{setup}-{seed}", numbered(x.T), w, y, effect, 0.5 if setup == "B" else None
+            )
 
 
 def _nie_wager_truth(setup: str, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, np.ndarray]:
