@@ -1,16 +1,15 @@
 """How often each statistical check cries wolf, and how often it finds a planted fault."""
 
 import argparse
-import copy
 from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 from benchmarks.designs import DESIGNS, Draw
 from benchmarks.publish import markdown_table, publish
-from liftgate import Experiment
 from liftgate.checks.balance import check_randomized_balance
 from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.imbalance import measure_imbalance
@@ -37,7 +36,7 @@ ALARMS = (*CHECKS[:3], "interference fails", *CHECKS[3:], "blocked")
 def false_alarms(draw: Draw, random: Generator) -> dict[str, bool]:
     """Whether each check that could be made warned or failed, and whether any blocked the run."""
     data = draw.experiment()
-    findings = [*check_design(data, PARAMS, draw.edges), _drift(data, random, shift=0)]
+    findings = [*check_design(data, PARAMS, draw.edges), _drift(draw, random, shift=0)]
     status = {
         found.name.partition(".")[2]: found.status for found in findings if found.status != "not_testable"
     }
@@ -113,15 +112,15 @@ def reversal(draw: Draw, random: Generator) -> Finding | None:
 
 
 def moved_feature(draw: Draw, random: Generator) -> Finding | None:
-    return _drift(draw.with_features("score").experiment(), random, shift=0.5)
+    return _drift(draw.with_features("score"), random, shift=0.5)
 
 
-def _drift(data: Experiment, random: Generator, shift: float) -> Finding:
+def _drift(draw: Draw, random: Generator, shift: float) -> Finding:
     """Half the rows against the other half, whose `score` is moved by `shift` standard deviations."""
-    first, score = random.random(len(data)) < 0.5, data.frame["score"]
-    earlier = copy.copy(data)  # `take` would hash every row, which no profile needs
-    earlier.frame = data.frame[first]
-    return check_drift(Profile.of(earlier), data.frame.assign(score=score + shift * score.std())[~first])
+    score = draw.columns["score"]
+    first = random.random(len(score)) < 0.5
+    later = draw.changed(score=score + shift * score.std()).take(~first)
+    return check_drift(Profile.of(draw.take(first).experiment()), pd.DataFrame(later.columns))
 
 
 FAULTS: dict[str, Callable[[Draw, Generator], Finding | None]] = dict(
@@ -152,7 +151,7 @@ def main(quick: bool = False) -> None:
     for number, (name, design) in enumerate(DESIGNS.items()):
         random = np.random.default_rng(number)
         valid, faulty = [], []
-        for run in range(10 if quick else 500 if name == "observational" else 1_000):
+        for run in range(3 if quick else 500 if name == "observational" else 1_000):
             draw = design(random)
             valid.append(false_alarms(draw, random))
             faulty += [detections(draw, random)] if run < 500 else []

@@ -135,7 +135,9 @@ def test_the_cluster_statistic_matches_a_slow_reference():
         terms = np.column_stack([np.ones(len(arm)), np.log(arm["size"]), 1 / (arm["size"] - 1)])
         y, mates = (arm[name] - terms @ np.linalg.lstsq(terms, arm[name])[0] for name in ("y", "mates"))
         sums = (y * mates).groupby(arm["village"]).sum()
-        assert row["z"] == pytest.approx(sums.sum() / np.sqrt((sums**2).sum()), abs=0.006)
+        leverage = pd.Series(np.diag(terms @ np.linalg.pinv(terms)), arm.index).groupby(arm["village"]).sum()
+        spread = np.sqrt(((sums / (1 - leverage)) ** 2).sum())
+        assert row["z"] == pytest.approx(sums.sum() / spread, abs=0.006)
 
 
 def test_the_edges_order_direction_repeats_and_type_do_not_matter():

@@ -119,11 +119,14 @@ def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: 
     # With a fixed split, the others' share follows from a cluster's size, which may affect the outcome.
     size = np.column_stack([centre_within(strata, term) for term in (np.log(sizes), 1 / (sizes - 1))])
     both = np.column_stack([centre_within(strata, values) for values in (y, share)])
-    both -= size @ np.linalg.pinv(size.T @ size + 1e-12 * np.eye(2), rcond=1e-10) @ (size.T @ both)
+    solver = size @ np.linalg.pinv(size.T @ size + 1e-12 * np.eye(2), rcond=1e-10)
+    both -= solver @ (size.T @ both)
     sums = sums_by(clusters, both[:, 0] * both[:, 1])
     if both[:, 1].std() < 1e-6 or np.count_nonzero(sums) < _MIN_GROUPS:
         return None
-    return float(sums.sum() / np.sqrt(sums @ sums))
+    # A cluster pulls that fit toward itself, so its sum understates its variance.
+    leverage = np.minimum(sums_by(clusters, (solver * size).sum(axis=1) + 1 / len(y)), 0.5)
+    return float(sums.sum() / np.linalg.norm(sums / (1 - leverage)))
 
 
 def _graph_tests(assignment: Assignment, y: Floats, edges: pd.DataFrame) -> list[_Test]:
