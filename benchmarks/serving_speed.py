@@ -94,9 +94,8 @@ def compare(project: Path, requests: int) -> list[tuple[str, ...]]:
             batch, predictions = timed(connection, frame, max(requests // 50, 3))
         seconds[name] = one, batch
         if frame is customers:
-            pd.testing.assert_frame_equal(
-                pd.DataFrame(predictions), pd.read_csv(project / "scores.csv"), check_dtype=False
-            )
+            written = pd.read_csv(project / "scores.csv", dtype={"arm": str})
+            pd.testing.assert_frame_equal(pd.DataFrame(predictions), written, check_dtype=False)
     bare_one, bare_batch = next(iter(seconds.values()))
     return [
         (

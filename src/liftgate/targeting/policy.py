@@ -42,11 +42,6 @@ def costs(estimates: Estimates, params: TargetingParams) -> Floats:
     return cost
 
 
-def net_values(estimates: Estimates, params: TargetingParams, value: Value = None) -> Floats:
-    """Units × arms. Linear in the estimates, so that it also prices doubly robust scores without bias."""
-    return _earnings(estimates, params, value) - costs(estimates, params)
-
-
 def expected_costs(estimates: Estimates, params: TargetingParams) -> Floats:
     """`costs` for planning, where an estimate below zero must not turn redemptions into income."""
     cost = costs(estimates, params)
