@@ -172,7 +172,7 @@ def sweep_signals(template, folder, before, expected, writes, points):
     spread = [round(1 + index * (writes - 3) / (points - 1)) for index in range(points)]
     signals = (signal.SIGKILL, signal.SIGTERM)
     for point, number in [*zip(spread, itertools.cycle(signals)), *itertools.product(CALLS, signals)]:
-        root = copy_project(template, folder / "killed")
+        root = copy_project(template, folder / f"{number.name}-{point}".replace(":", "."))
         status = interrupted_run(root, point, number)
         assert status in (-number, 128 + number), (root / "output.txt").read_text()
         assert_whole(root, before)
@@ -186,9 +186,9 @@ def sweep_disk(template, disk, before, expected, points=12):
     free = shutil.disk_usage(disk).free
     run(root)
     needed = free - shutil.disk_usage(disk).free
-    for left in (needed * index // points for index in range(points)):
+    for left in (needed * index // points for index in reversed(range(points))):
         shutil.rmtree(root)
-        copy_project(template, root)
+        root = copy_project(template, disk / f"full-{left}")
         for name in ("output.txt", "writes.txt"):
             (root / name).symlink_to(template.parent / name)
         ballast.write_bytes(bytes(shutil.disk_usage(disk).free - left))

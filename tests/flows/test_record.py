@@ -1,9 +1,15 @@
 import json
+import resource
 import shutil
 
 import pandas as pd
 import pytest
 from projects import actions, add_month, alias, edit_params, history, liftgate, month, run, scores, store
+
+from liftgate.errors import OutageError
+from liftgate.project import Project
+from liftgate.registry.record import Record
+from liftgate.registry.tracking import AbsentError
 
 
 @pytest.fixture
@@ -55,6 +61,20 @@ def test_a_champion_that_cannot_be_loaded_is_not_replaced(project):
     assert "liftgate promote 2" in found["next_step"]
     liftgate(project, "promote", 2, "--reason", "Version 1 is lost.")
     assert len(scores(project)) == 300
+
+
+def test_a_download_that_cannot_be_written_is_an_outage_and_not_a_lost_model(project):
+    tracking, run_id = Record(Project.at(project)).tracking, history(project)[0]["run_id"]
+    assert tracking.read(run_id, "summary.json")
+    with pytest.raises(AbsentError):
+        tracking.read(run_id, "nothing.json")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OutageError, match="File too large"):
+            tracking.read(run_id, "summary.json")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_a_champion_of_another_outcome_is_not_replaced(project):

@@ -62,7 +62,7 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
             sqlite3.OperationalError,
             requests.RequestException,
         ) as error:
-            cause = re.sub(r"//[^/@\s]*@", "//", str(error).splitlines()[0])[:300]  # no passwords
+            cause = re.sub(r"//[^/@\s]*@", "//", _root_cause(error))[:300]  # no passwords
             if getattr(error, "error_code", None) in _ABSENT:
                 raise AbsentError(cause) from error
             raise OutageError(
@@ -71,6 +71,12 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
             ) from error
 
     return translated
+
+
+def _root_cause(error: BaseException) -> str:
+    if earlier := error.__cause__ or error.__context__:
+        return _root_cause(earlier)
+    return (str(error).splitlines() or [type(error).__name__])[-1]
 
 
 class Tracking:
@@ -102,9 +108,8 @@ class Tracking:
 
     @_translating_errors
     def read(self, run_id: str, name: str) -> bytes:
-        self.client.get_run(run_id)
         with tempfile.TemporaryDirectory() as folder:
-            return Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
+            return self._fetch(run_id, name, Path(folder)).read_bytes()
 
     @_translating_errors
     def register(self, run_id: str, model_folder: Path) -> int:
@@ -124,7 +129,7 @@ class Tracking:
             if not model_folder_in(Path(pyfunc)).is_dir():
                 raise AbsentError("its files are gone from MLflow's artifact store.")
             shutil.move(model_folder_in(Path(pyfunc)), partial)
-            self.client.download_artifacts(str(run_id), _UNITS, str(partial))
+            self._fetch(str(run_id), _UNITS, partial)
 
     @_translating_errors
     def finish_run(self, run_id: str, version: int | None, decision: str, explanation: str) -> None:
@@ -192,6 +197,11 @@ class Tracking:
             self.client.delete_registered_model_alias(self.name, ALIAS)
         else:
             self.client.set_registered_model_alias(self.name, ALIAS, str(version))
+
+    def _fetch(self, run_id: str, name: str, folder: Path) -> Path:
+        # By address: asked by run id, MLflow reports an outage or a full disk as a missing file.
+        uri = f"{self.client.get_run(run_id).info.artifact_uri}/{name}"
+        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder), tracking_uri=self.uri))
 
     def _registered_model(self) -> RegisteredModel | None:
         try:

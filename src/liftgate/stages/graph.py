@@ -22,7 +22,8 @@ from liftgate.project import Project
 
 _COMMAND = "liftgate stage "
 
-logging.getLogger("dvc").setLevel(logging.CRITICAL)
+for _library in ("dvc", "dvc_data", "dvc_objects"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 
 @contextmanager

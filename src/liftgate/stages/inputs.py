@@ -54,9 +54,13 @@ def link_inputs(project: Project) -> None:
 
 def take_snapshot(project: Project) -> None:
     links = project.artifacts / "inputs" / "data"
-    written = max(path.stat().st_mtime for path in links.rglob("*") if path.is_file())
+    files = [path for path in links.rglob("*") if path.is_file()]
+    written = max(file.stat().st_mtime for file in files)
     with replacing(project.artifacts / "snapshot") as partial:
-        shutil.copytree(links, partial, copy_function=shutil.copyfile)
+        for file in files:
+            copy = partial / file.relative_to(links)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
     write_text(project.artifacts / "as_of.txt", min(date.fromtimestamp(written), date.today()).isoformat())
 
 
