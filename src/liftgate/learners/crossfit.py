@@ -41,12 +41,12 @@ class FoldModels:
     ) -> Floats:
         """Each training row's prediction by the model that never saw it. A pooled model needs `arm`."""
 
-        def predict(fold: int) -> Floats:
-            own = training.fold_rows(fold)
+        def predict(run: tuple[int, slice]) -> Floats:
+            fold, own = run
             given = values[:, own] if arm is None else with_column(values[:, own], arm[own])
             return self.folds[fold].predict(given if rows is None else take_rows(given, rows[own]))
 
-        return np.concatenate(in_threads(predict, range(training.folds)))
+        return np.concatenate(in_threads(predict, training.runs))
 
 
 def cross_fit(training: TrainingSet, task: Task, base: Base) -> tuple[FoldModels, Floats]:
@@ -69,7 +69,8 @@ def cross_fit(training: TrainingSet, task: Task, base: Base) -> tuple[FoldModels
     )
     predictions = np.empty(len(training))
     predictions[task.rows] = sigmoid(margins) if task.logit else centre + spread * margins
-    predictions[~task.rows] = models.out_of_fold(training, task.features.values, ~task.rows)
+    if not task.rows.all():
+        predictions[~task.rows] = models.out_of_fold(training, task.features.values, ~task.rows)
     return models, predictions
 
 

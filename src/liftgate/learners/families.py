@@ -21,7 +21,7 @@ from liftgate.seeds import derive_seed
 if TYPE_CHECKING:
     from liftgate.learners.boosting import Bins
 
-_EVERY_COLUMN = 80  # with more, trees get only the features that the splines found a use for
+_MANY_COLUMNS = 80
 
 Split = tuple[Sample, Sample]  # a fold's training rows, and its own
 
@@ -48,11 +48,15 @@ class Families:
 
     def _several(self) -> dict[str, Candidate]:
         found = {"constant": self.constant}
+        wide = len(self.features.levels) > _MANY_COLUMNS
+        if wide:  # for many small effects, which the splines would drop
+            found["linear"] = self.linear
         if self.effort.thorough:
             found |= {"additive": self.additive, "kernel": self.kernel}
         found["splines"] = self.splines
+        # Where time is short, trees get only the features that the splines found a use for.
         columns = [model.columns() for model in self.splines.models]
-        if self.effort.thorough and len(self.features.levels) <= _EVERY_COLUMN:
+        if self.effort.thorough and not wide:
             columns = [set(range(len(self.features.levels)))] * len(columns)
         bins = self._bins(columns, self.effort.tree_rows)
         mended = self._boosted(self.splines, bins)

@@ -135,16 +135,16 @@ def _imputed(contrast: Contrast, rows: Mask, arm: int) -> Floats:
     stack would then reward the X-learner for fitting noise.
     """
     training, outcomes = contrast.training, contrast.outcomes
-    imputed = np.tile(outcomes.means[rows, arm], (training.folds, 1))
 
-    def impute(fold: int) -> None:
-        others = training.fold != fold
-        imputed[fold, others[rows]] = outcomes.of_fold(
-            fold, arm, take_rows(training.features.values, rows & others)
+    def impute(run: tuple[int, slice]) -> Floats:
+        own, some = run
+        values = take_rows(training.features.values[:, some], rows[some])
+        known = outcomes.means[some, arm][rows[some]]
+        return np.array(
+            [known if k == own else outcomes.of_fold(k, arm, values) for k in range(training.folds)]
         )
 
-    in_threads(impute, range(training.folds))
-    return imputed
+    return np.hstack(in_threads(impute, training.runs))
 
 
 def _r_learner(contrast: Contrast, bases: list[Base]) -> tuple[Effect, Floats]:

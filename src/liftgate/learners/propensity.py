@@ -13,6 +13,8 @@ from liftgate.learners.training import Features, TrainingSet
 from liftgate.params.model import Base, PropensityParams
 
 OVERLAP_FLOOR = 1 / 20  # of an arm's share: an estimated propensity below it is no real chance
+_SURPRISE = 18.0  # a valid trial leaves a segment without an arm with a chance of exp(−this)
+_UNITS_MISSED = 3 / OVERLAP_FLOOR  # with none seen where so many were due, an arm's chance is below the floor
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,9 @@ class Assignment:
         )
 
     def supported(self, values: Matrix, probabilities: Floats) -> Mask:
-        supported = np.ones(values.shape[1], dtype=bool)
+        supported = _outside(self.segments, values)
         if self.models:
             supported &= (probabilities >= OVERLAP_FLOOR * self.shares).all(axis=1)
-        for segment in self.segments:
-            supported &= ~segment.holds(values)
         if self.eligible:
             supported &= self.eligible.predict(values) >= self.least_eligible
         return supported
@@ -48,9 +48,7 @@ class Assignment:
 class Propensity:
     """Its arrays follow the rows of the experiment's table."""
 
-    probabilities: (
-        Floats  # rows × arms: declared, or shares within strata, or estimated out of fold; unclipped
-    )
+    probabilities: Floats  # rows × arms, unclipped: declared, shares within strata, or estimated out of fold
     supported: Mask
     assignment: Assignment
     given_features: Floats | None  # estimated without the strata; None where that is just the arms' shares
@@ -97,10 +95,13 @@ def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensit
     if training.strata.any():
         e = _estimate(training, training.features.with_category(training.strata), params.model)[1]
     # A stratum without an arm is certain, however a model smooths it.
-    e = np.where(_shares_within_strata(training) > 0, e, 0)
+    within = _shares_within_strata(training)
+    e = np.where(within > 0, e, 0)
     e /= e.sum(axis=1, keepdims=True)
-    supported = (e >= OVERLAP_FLOOR * shares).all(axis=1)
-    assignment = Assignment(shares, tuple(model.averaged() for model in models))
+    # Models also smooth over a range that never got an arm.
+    segments = segments_lacking_an_arm(training, within, (within > 0).all(axis=1), _UNITS_MISSED)
+    supported = (e >= OVERLAP_FLOOR * shares).all(axis=1) & _outside(segments, training.features.values)
+    assignment = Assignment(shares, tuple(model.averaged() for model in models), segments)
     in_order = training.in_table_order
     return Propensity(in_order(e), in_order(supported), assignment, in_order(marginal))
 
@@ -109,15 +110,22 @@ def _known(training: TrainingSet, shares: Floats) -> Propensity:
     declared = training.data.declared_propensity
     e = _shares_within_strata(training) if declared is None else declared[training.order]
     possible = np.asarray((e > 0).all(axis=1))
-    segments = segments_lacking_an_arm(training, e, possible) if possible.any() else ()
+    segments = segments_lacking_an_arm(training, e, possible, _SURPRISE)
     eligible = None
     if not possible.all():
         everyone = np.ones(len(training), dtype=bool)
         task = Task("eligible", training.features, everyone, possible * 1.0, everyone * 1.0, logit=True)
         eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5))[0].averaged()
-    supported = possible & Assignment(shares, segments=segments).supported(training.features.values, e)
+    supported = possible & _outside(segments, training.features.values)
     assignment = Assignment(shares, (), segments, eligible, float(possible.mean()) / 2)
     return Propensity(training.in_table_order(e), training.in_table_order(supported), assignment, None)
+
+
+def _outside(segments: tuple[Segment, ...], values: Matrix) -> Mask:
+    outside = np.ones(values.shape[1], dtype=bool)
+    for segment in segments:
+        outside &= ~segment.holds(values)
+    return outside
 
 
 def _shares_within_strata(training: TrainingSet) -> Floats:

@@ -1,4 +1,4 @@
-"""Parts of a randomised trial that lack an arm far beyond chance, such as no old patients on drug B."""
+"""Parts of an experiment that lack an arm far beyond chance, such as no old patients on drug B."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from liftgate.learners.arrays import Floats, Mask, Matrix, in_threads
 from liftgate.learners.terms import level_codes
 from liftgate.learners.training import TrainingSet
 
-_SURPRISE = 18.0  # minus the log of the chance that a valid trial leaves a segment without an arm
 _SLICES = 256
 
 
@@ -30,19 +29,24 @@ class Segment:
 
 
 def segments_lacking_an_arm(
-    training: TrainingSet, probabilities: Floats, usable: Mask
+    training: TrainingSet, probabilities: Floats, usable: Mask, surprise: float
 ) -> tuple[Segment, ...]:
-    """`probabilities` say how arms were meant to be assigned, in the `usable` rows."""
+    """`probabilities` say how arms were meant to be assigned, in the `usable` rows.
+
+    `surprise` is minus the log of the chance that they would leave a segment without an arm.
+    """
+    if not usable.any():
+        return ()
     values, levels = training.features.values, training.features.levels
     in_arm = [usable & (training.w == arm) for arm in range(probabilities.shape[1])]
 
     def search(column: int) -> list[Segment]:
         found = []
-        for arm, segment in _empty_segments(column, values[column], levels[column], usable, in_arm):
+        for arm, segment in _empty_segments(column, values[column], levels[column], in_arm, surprise):
             rows = np.flatnonzero(segment.holds(values) & usable)
             # Whole clusters may have been assigned, so each counts as one draw.
             draws = rows[np.diff(training.units[rows], prepend=-1) != 0]
-            if -np.log1p(-np.minimum(probabilities[draws, arm], 0.99)).sum() > _SURPRISE:
+            if -np.log1p(-np.minimum(probabilities[draws, arm], 0.99)).sum() > surprise:
                 found.append(segment)
         return found
 
@@ -52,11 +56,12 @@ def segments_lacking_an_arm(
 
 
 def _empty_segments(
-    column: int, values: Matrix, levels: int, usable: Mask, in_arm: list[Mask]
+    column: int, values: Matrix, levels: int, in_arm: list[Mask], surprise: float
 ) -> Iterator[tuple[int, Segment]]:
     """Each arm's empty levels and ranges that are large enough to be worth an exact test."""
     by_arm = [values.compress(rows) for rows in in_arm]
-    least = [_SURPRISE / 2 / -np.log1p(-min(len(given) / usable.sum(), 0.99)) for given in by_arm]
+    rows = sum(map(len, by_arm))
+    least = [surprise / 2 / -np.log1p(-min(len(given) / rows, 0.99)) for given in by_arm]
     missing = [int(np.isnan(given).sum()) for given in by_arm]
     for arm, count in enumerate(missing):
         if not count and sum(missing) > least[arm]:

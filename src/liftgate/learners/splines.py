@@ -21,7 +21,6 @@ from liftgate.learners.terms import ONE, LevelEffects, level_codes
 
 _CURVATURE_ROWS = 12_000  # enough to know how terms overlap; the pull on them always comes from every row
 _MOST_TERMS = 320
-_STRICTNESS = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Splines:
 
 def fit_additive(sample: Sample, basis: Basis) -> Splines:
     basis = promising(sample, basis, _MOST_TERMS)
-    return _fit(sample, basis, basis.group, _STRICTNESS)
+    return _fit(sample, basis, basis.group, _strictness(basis))
 
 
 def fit_linear(sample: Sample, basis: Basis) -> Splines:
@@ -60,7 +59,7 @@ def add_products(sample: Sample, fit: Splines, searches: int, most_factors: int)
         near = approximate(basis.design(small.values), small, totals.at)
         if len(small) < len(sample):
             near = _scaled_up(near, totals, len(sample))
-        ridge = shrink(near, basis.group, _STRICTNESS)
+        ridge = shrink(near, basis.group, _strictness(basis))
         whole = fit.basis.with_products(np.append(np.flatnonzero(search.kept), ONE)[factors], sizes)
         coefficients = np.zeros(len(whole) + 1)
         coefficients[np.r_[True, search.kept, np.ones(len(factors), dtype=bool)]] = ridge.coefficients
@@ -86,6 +85,11 @@ def promising(sample: Sample, basis: Basis, most: int) -> Basis:
             first = fit_ridge(kept.design(small.values), small, kept.group, 1.0)
             margin = kept.predictor(first.coefficients, sample.logit).margin(sample.values)
     return kept
+
+
+def _strictness(basis: Basis) -> float:
+    """The more features there are, the more of them look useful by chance."""
+    return float(2 + 2 * np.log(max(len(basis.levels) / 40, 1)))
 
 
 def _fit(sample: Sample, basis: Basis, group: Indices, strictness: float) -> Splines:

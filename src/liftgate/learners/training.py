@@ -19,6 +19,7 @@ from liftgate.params.model import ArmModels, Base
 from liftgate.seeds import derive_seed
 
 Array = TypeVar("Array", bound=NDArray[Any])
+_RUN_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,15 @@ class TrainingSet:
         in_threads(gather, blocks(len(self), 4 * len(values)))
         return Features(values, tuple(len(column.levels or ()) for column in self.encoder.columns))
 
-    def fold_rows(self, fold: int) -> slice:
-        return slice(*np.searchsorted(self.fold, [fold, fold + 1]).tolist())
+    @cached_property
+    def runs(self) -> list[tuple[int, slice]]:
+        """All rows in order, as runs within one fold, each short enough to copy."""
+        edges = np.searchsorted(self.fold, np.arange(self.folds + 1)).tolist()
+        return [
+            (fold, slice(start, min(start + _RUN_ROWS, edges[fold + 1])))
+            for fold in range(self.folds)
+            for start in range(edges[fold], edges[fold + 1], _RUN_ROWS)
+        ]
 
     def in_table_order(self, array: Array) -> Array:
         result = np.empty_like(array)

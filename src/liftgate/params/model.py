@@ -9,14 +9,14 @@ from liftgate.params.section import Section
 LEARNERS = ("s", "t", "x", "r", "dr")
 MAX_DEPTH = 8
 
-Family = Literal["auto", "xgboost", "linear", "additive", "kernel", "sklearn"]
+Family = Literal["auto", "xgboost", "linear", "additive", "splines", "kernel", "sklearn"]
 
 
 class Base(Section):
     """A base model. A bare name, such as `xgboost` or `sklearn.linear_model.Ridge`, is one too."""
 
     family: Family = "auto"
-    """`auto` blends `additive`, `kernel` and `xgboost`; `linear` is ridge, or logistic for yes and no."""
+    """`auto` blends `splines`, `kernel` and `xgboost`. `linear` is ridge, or logistic for yes and no."""
     depth: int | None = Field(default=None, ge=1, le=MAX_DEPTH)
     """The depth of XGBoost's trees. Null sets it by the data's size."""
     rate: float | None = Field(default=None, gt=0, le=1)
@@ -68,7 +68,7 @@ class PropensityParams(Section):
 
 class ArmModels(Section):
     model: Base = Base()
-    """The base model: `auto`, `xgboost`, `linear`, `additive`, `kernel` or a scikit-learn class."""
+    """The base model: `auto`, `xgboost`, `linear`, `additive`, `splines`, `kernel` or a scikit-learn class."""
     by_arm: dict[str, Base] = Field(default_factory=dict)
     """Other base models for single arms, as `{arm: model}`."""
 

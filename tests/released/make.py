@@ -1,0 +1,52 @@
+"""Writes the models of a new format, once: `python tests/released/make.py`. Never rewrite a released one."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from liftgate import Experiment, UpliftModel, storage
+
+
+def table(rows, random):
+    frame = pd.DataFrame(random.normal(size=(rows, 2)).round(2), columns=["a", "b"])
+    frame["shop"] = [f"shop {number}" for number in random.integers(0, 30, rows)]
+    frame["joined"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(0, 300, rows), "D")
+    return frame.assign(id=np.arange(rows), a=frame.a.mask(random.random(rows) < 0.1))
+
+
+def trial(frame, random):
+    """Yes or no, with units that could not be treated and a range that was not."""
+    chance = np.where(frame.a > 1.3, 0, 0.5)
+    w = (random.random(len(frame)) < chance) & (frame.b > -1.4)
+    y = random.logistic(size=len(frame)) < w * frame.b
+    data = Experiment(
+        frame.assign(w=w * 1, y=y * 1, p=chance), treatment="w", outcome="y", id="id", propensity="p"
+    )
+    model = UpliftModel(outcomes="logistic", learners={"s": "auto", "r": "sklearn.linear_model.Ridge"})
+    return model.fit(data, waive={"assignment.balance": "planted"})
+
+
+def observational(frame, random):
+    a, shop = frame.a.fillna(0), pd.factorize(frame.shop)[0]
+    w = random.logistic(size=len(frame)) < frame.b / 2
+    y = 2 * np.sin(shop) + w * (2 * a * frame.b + a**2) + random.normal(size=len(frame))
+    roles = {"treatment": "w", "outcome": "y", "id": "id", "design": "observational", "lower_is_better": True}
+    trees = {"family": "xgboost", "rounds": 4}
+    learners = {"s": "auto", "t": "auto", "x": "linear", "r": "kernel", "dr": trees}
+    model = UpliftModel(propensity="logistic", outcomes="splines", learners=learners)
+    return model.fit(Experiment(frame.assign(w=w * 1, y=y), **roles))
+
+
+if __name__ == "__main__":
+    folder, random = Path(__file__).parent / f"format{storage.FORMAT}", np.random.default_rng(0)
+    folder.mkdir()
+    frame = table(1200, random)
+    new = table(60, random).assign(id=np.arange(1170, 1230))
+    new.loc[0, "shop"] = "unseen"
+    new.to_csv(folder / "units.csv", index=False)
+    for name, fit in (("model", observational), ("trial", trial)):
+        model = fit(frame, random)
+        model.save(folder / name)
+        each = {learner: found.uplift[:, 0] for learner, found in model.estimate_each(new).items()}
+        model.predict(new).assign(**each).to_csv(folder / f"{name}.csv", index=False, float_format="%.9g")

@@ -1,0 +1,41 @@
+"""Models saved by every released format load, and predict what they did."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftgate import Experiment, UpliftModel
+
+HERE = Path(__file__).parent
+FOLDERS = [HERE / "format1" / name for name in ("model", "trial")]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_it_predicts_the_same_and_knows_its_units(folder):
+    model, units = UpliftModel.load(folder), pd.read_csv(folder.parent / "units.csv")
+    each = {name: found.uplift[:, 0] for name, found in model.estimate_each(units).items()}
+    found, expected = model.predict(units).assign(**each), pd.read_csv(folder.with_suffix(".csv"))
+    for name, column in expected.items():
+        if column.dtype.kind == "f":
+            np.testing.assert_allclose(found[name].astype(float), column, atol=1e-5, err_msg=name)
+        else:
+            assert found[name].astype(str).tolist() == column.astype(str).tolist(), name
+    data = Experiment(units.assign(w=units.id % 2, y=0), treatment="w", outcome="y", id="id")
+    np.testing.assert_array_equal(model.seen(data), units.id < 1200)
+
+
+def filled_fields(stored):
+    items = (
+        stored.items() if isinstance(stored, dict) else enumerate(stored) if isinstance(stored, list) else ()
+    )
+    return {name for key, item in items if item for name in (key, *filled_fields(item))}
+
+
+def test_together_they_hold_every_kind_of_part():
+    filled = filled_fields([json.loads((folder / "model.json").read_text("utf-8")) for folder in FOLDERS])
+    parts = {"additives", "products", "effects", "radials", "forests", "estimators"}
+    assert filled >= {*parts, "levels", "tilt", "contrasts", "segments", "eligible"}
