@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
-from scipy.special import chdtrc
 
 from liftgate.checks.assignment import FAIL_LEVEL, Floats
 from liftgate.checks.bins import MIN_LEVEL_ROWS, codes_between, sample_rows
@@ -125,6 +124,8 @@ def _decile_edges(values: Floats) -> tuple[float, ...]:
 
 def _shift(then: Floats, now: Floats) -> tuple[float, float]:
     """The population stability index, and the chance of so large a difference between two samples."""
+    from scipy.special import chdtrc  # every model holds a Profile, and loading one should not load SciPy
+
     counts = np.array([then, now], dtype=np.float64)[:, then + now > 0]
     totals = counts.sum(axis=1, keepdims=True)
     expected = totals * counts.sum(axis=0) / counts.sum()
