@@ -93,7 +93,7 @@ class Export:
         elif self.fault == FAULTS[2]:
             frame = frame.iloc[::20]
         elif self.fault == SWAPPED:
-            frame["w"] ^= frame["day"] == frame["day"].max()
+            frame["w"] = frame["w"].mask(frame["day"] == frame["day"].max(), 1 - frame["w"])
         return frame
 
 
