@@ -157,6 +157,17 @@ def test_the_search_finds_a_product_of_features_that_do_nothing_alone(strength):
     assert not strength or {3, 7} <= found.products[0].columns()
 
 
+@pytest.mark.parametrize("rows", [5000, 60_000])
+def test_a_step_in_three_features_is_found_from_exact_and_from_sampled_curvature(rows):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(4, rows)).astype(np.float32)
+    truth = 3.0 * (values[:3] > -0.15).all(axis=0)
+    sample = Sample(values, truth + random.normal(size=rows), np.ones(rows), False)
+    found = add_products(sample, fit_additive(sample, Basis.of(values, (0,) * 4, 8)), 3, 64).predictor(sample)
+    assert (found.products[0].factors != ONE).all(axis=1).any()
+    assert error(found.margin(values), truth) < 0.3 * truth.std()
+
+
 @given(seed=st.integers(0, 999))
 def test_blend_weights_minimise_the_loss_on_the_simplex(seed):
     random = np.random.default_rng(seed)

@@ -1,11 +1,14 @@
 """Weights that are non-negative and sum to 1, chosen to minimise out-of-fold loss."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from liftgate.learners.arrays import Floats, Indices
+from liftgate.learners.arrays import Floats, Indices, thinned
 from liftgate.learners.sample import loss, slopes
 
 _BLOCKS = 128
+_JUDGED_ROWS = 50_000
 _NEGLIGIBLE = 0.04  # such a weight changes little, and its model would cost a whole pass to score
 
 
@@ -18,18 +21,23 @@ def blend_weights(
     """
     if len(margins) == 1:
         return np.ones(1)
-    centre = margins[np.argmin([loss(target, weight, margin, logit) for margin in margins])]
-    pull, curvature = slopes(target, weight, centre, logit)
-    errors = (margins - (centre + pull / curvature)) * np.sqrt(curvature)
-    errors /= max(float(np.abs(errors).max()), 1e-300)
+    some = thinned(len(target), _JUDGED_ROWS)
+    best = np.argmin([loss(target[some], weight[some], margin[some], logit) for margin in margins])
+
+    def gram(rows: slice) -> Floats:
+        """Of the candidates' errors, in the quadratic that matches the loss at the best of them."""
+        pull, curvature = slopes(target[rows], weight[rows], margins[best, rows], logit)
+        errors = (margins[:, rows] - (margins[best, rows] + pull / curvature)) * np.sqrt(curvature)
+        return np.asarray(errors @ errors.T)
+
     cuts = np.unique(np.searchsorted(units, units[np.arange(_BLOCKS) * len(units) // _BLOCKS]))
-    grams = np.array([block @ block.T for block in np.split(errors, cuts[1:], axis=1)])
+    grams = np.array([gram(slice(start, stop)) for start, stop in pairwise([*cuts, len(units)])])
     counts = (
         np.random.default_rng(seed).exponential(size=(draws, len(grams)))
         if draws
         else np.ones((1, len(grams)))
     )
-    weights = np.mean([_least_error(gram) for gram in np.tensordot(counts, grams, 1)], axis=0)
+    weights = np.mean([_least_error(drawn) for drawn in np.tensordot(counts, grams, 1)], axis=0)
     weights[weights < _NEGLIGIBLE] = 0
     return np.asarray(weights / weights.sum())
 

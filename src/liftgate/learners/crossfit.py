@@ -24,6 +24,7 @@ class Task:
     target: Floats  # or folds × rows, where each fold's model has a target of its own
     weight: Floats
     logit: bool = False
+    by_trees: bool = False  # whether `auto` fits trees on every row in place of products
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _blend(
     from liftgate.learners.families import Families  # scoring needs none of what this imports
 
     seed = training.seed_for(task.name)
-    candidates = Families(splits, task.features, base, training.effort, seed).candidates()
+    candidates = Families(splits, task.features, base, training.effort, seed).candidates(task.by_trees)
     margins = np.array([np.concatenate(candidate.margins) for candidate in candidates.values()])
     target = np.concatenate([own.target for _, own in splits])
     weights = blend_weights(margins, target, task.weight, task.logit, training.units[task.rows], _DRAWS, seed)

@@ -38,13 +38,21 @@ class Families:
     ) -> None:
         self.splits, self.features, self.base, self.effort, self.seed = splits, features, base, effort, seed
 
-    def candidates(self) -> dict[str, Candidate]:
+    def candidates(self, by_trees: bool) -> dict[str, Candidate]:
         """The one family that `base` names, or for `auto` several, simplest first."""
         if not self.features.levels:
             return {"constant": self.constant}
         if self.base.family == "auto":
-            return self._several()
+            return self._curves_or_trees() if by_trees else self._several()
         return {self.base.family: getattr(self, self.base.family)}
+
+    def _curves_or_trees(self) -> dict[str, Candidate]:
+        bins = self._bins([model.columns() for model in self.additive.models], None)
+        return {
+            "constant": self.constant,
+            "additive": self.additive,
+            "xgboost": self._boosted(self.constant, bins),
+        }
 
     def _several(self) -> dict[str, Candidate]:
         found = {"constant": self.constant}
@@ -58,12 +66,14 @@ class Families:
         columns = [model.columns() for model in self.splines.models]
         if self.effort.thorough and not wide:
             columns = [set(range(len(self.features.levels)))] * len(columns)
-        bins = self._bins(columns, self.effort.tree_rows)
-        mended = self._boosted(self.splines, bins)
-        if any(model.forests for model in mended.models):
-            found["splines+xgboost"] = mended
-            if self.effort.thorough:
-                found["xgboost"] = self._boosted(self.constant, bins)
+        for rows in self.effort.tree_rows:
+            bins = self._bins(columns, rows)
+            mended = self._boosted(self.splines, bins)
+            if not any(model.forests for model in mended.models):
+                return found
+        found["splines+xgboost"] = mended
+        if self.effort.thorough:
+            found["xgboost"] = self._boosted(self.constant, bins)
         return found
 
     @cached_property

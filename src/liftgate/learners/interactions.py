@@ -38,6 +38,8 @@ class Search:
         parent, term = self._best(pulls**2 / variances)
         sizes = np.sqrt((squares[parent] * squares[term]).mean(axis=1, dtype=np.float64))
         totals.extend(pulls[parent, term] / sizes)
+        # A parent that is a product was already divided by its own size.
+        sizes *= np.append(np.ones(len(self.basis.terms)), self.basis.sizes)[self.parents[parent]]
         return self._factors(parent, term), sizes, totals
 
     def _variances(self, squares: Matrix, design: Matrix, small: Sample) -> Floats:

@@ -12,6 +12,7 @@ from liftgate.learners.effects import Effect, Means, treated_share
 from liftgate.learners.outcomes import Outcomes, fit_arm, fit_pooled, stratum_levels
 from liftgate.learners.predictor import Predictor, combine
 from liftgate.learners.propensity import Design, Propensity
+from liftgate.learners.sizes import LARGE
 from liftgate.learners.training import TrainingSet, take_rows
 from liftgate.params.model import ArmModels, Base, PooledModel
 
@@ -81,7 +82,17 @@ class Contrast:
     def regress(
         self, name: str, rows: Mask, target: Floats, weight: Floats, base: Base
     ) -> tuple[Predictor, Floats]:
-        task = Task(f"{name}/{self.arm}", self.training.features, rows, target, weight * self.trust[rows])
+        # Splines blur a sharp step, and on large data only a few rows reach their trees. So that the
+        # stack has a learner without that fault, DR spends its time on trees instead.
+        by_trees = name == "dr" and len(self.training) > LARGE
+        task = Task(
+            f"{name}/{self.arm}",
+            self.training.features,
+            rows,
+            target,
+            weight * self.trust[rows],
+            by_trees=by_trees,
+        )
         models, scores = cross_fit(self.training, task, base)
         return models.averaged(), scores
 

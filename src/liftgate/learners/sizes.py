@@ -15,7 +15,7 @@ class Effort:
     thorough: bool  # whether the kernel, the curves alone and trees alone are candidates too
     searches: int  # for products of terms
     factors: int  # the most terms that a search tries
-    tree_rows: int  # the most that a fold's trees see
+    tree_rows: tuple[int, ...]  # the most that a fold's trees see; the next is tried only if they helped
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Trees:
 
 def effort(rows: int) -> Effort:
     if rows <= SMALL:
-        return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=rows)
+        return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=(rows,))
     if rows <= LARGE:
-        return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=50_000)
-    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=max(rows // 16, 50_000))
+        return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=(50_000,))
+    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=(25_000, max(rows // 8, 75_000)))
 
 
 def ramp_count(features: int, rows: int) -> int:

@@ -68,7 +68,7 @@ class PropensityParams(Section):
 
 class ArmModels(Section):
     model: Base = Base()
-    """The base model: `auto`, `xgboost`, `linear`, `additive`, `splines`, `kernel` or a scikit-learn class."""
+    """The base model: `auto`, `xgboost`, `linear`, `additive`, `splines`, `kernel` or an estimator."""
     by_arm: dict[str, Base] = Field(default_factory=dict)
     """Other base models for single arms, as `{arm: model}`."""
 
