@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from liftgate.errors import BlockedError, OutageError
-from liftgate.files import PARTIAL_PREFIX, remove
 from liftgate.flows.candidate import Candidate
 from liftgate.flows.cluster import train_on_dask
 from liftgate.flows.tasks import run_task
@@ -18,7 +17,6 @@ from liftgate.stages.workspace import Workspace
 def build(project: Project, retry_seconds: Sequence[float]) -> Candidate:
     """Bring every stage up to date, or stop at the first whose checks fail."""
     work = Workspace(project)
-    _sweep_partial_files(project)
     before = _modification_times(project)
     link_inputs(project)
     with open_graph(project) as graph:
@@ -57,10 +55,3 @@ def _require_untouched(project: Project, before: dict[str, tuple[int, int]], gra
     if any(before.get(file) != now for file, now in watched.items()) or project.params_changed():
         graph.clear(name)
         raise OutageError("The data or params.yaml changed while the run was reading it. Run again.")
-
-
-def _sweep_partial_files(project: Project) -> None:
-    """Those that a killed run left behind."""
-    for folder in (project.artifacts, project.reports):
-        for leftover in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
-            remove(leftover)

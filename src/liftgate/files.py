@@ -2,10 +2,12 @@
 
 import json
 import os
+import platform
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,9 @@ PARTIAL_PREFIX = ".partial-"
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a free path beside `target`; the file or folder written there then takes its place."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{target.name}")
+    mine = f"{PARTIAL_PREFIX}{zlib.crc32(platform.node().encode()):08x}"
+    _remove_abandoned(target.parent, mine)
+    partial = target.with_name(f"{mine}-{os.getpid()}-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield partial
         if partial.is_dir():
@@ -27,6 +31,18 @@ def replacing(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         remove(partial)
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """What killed processes of this machine were writing."""
+    for partial in folder.glob(f"{prefix}-*"):
+        try:
+            os.kill(int(partial.name.split("-")[2]), 0)
+        except ProcessLookupError:
+            with suppress(OSError):
+                remove(partial)
+        except PermissionError:
+            pass  # another user's process, still at work
 
 
 def remove(path: Path) -> None:

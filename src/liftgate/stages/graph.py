@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
+from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,6 @@ def open_repo(project: Project) -> Iterator[Any]:
         raise InputError(
             f"{root} lacks dvc.yaml or .dvc. Restore them, or make a project with `liftgate init`."
         )
-    _refuse_bare_dates(YAML(typ="safe").load(project.params_text))
     has_git = any((folder / ".git").exists() for folder in (root, *root.parents))
     try:
         with Repo(str(root), config=None if has_git else {"core": {"no_scm": True}}) as repo:
@@ -55,13 +55,14 @@ def open_graph(project: Project) -> Iterator["Graph"]:
 
 class Graph:
     def __init__(self, project: Project, repo: Any) -> None:
+        params = YAML(typ="safe").load(project.params_text)
+        _refuse_bare_dates(params)
         self._lock_file = project.root / "dvc.lock"
         self._needs = repo.index.graph
         self._stages = {
             stage.name: stage for stage in repo.index.stages if str(stage.cmd).startswith(_COMMAND)
         }
-        self._locked = YAML(typ="safe").load(self._lock_file) if self._lock_file.exists() else None
-        self._require_params(YAML(typ="safe").load(project.params_text))
+        self._require_params(params)
 
     def generations(self) -> Iterator[list[str]]:
         """Liftgate's stages in order. Those of one generation do not depend on each other."""
@@ -87,13 +88,17 @@ class Graph:
         for out in stage.outs:
             out.commit(relink=False)
         # DVC rewrites dvc.lock in place, and cannot start from one that a crash cut short.
-        stages = {**(self._locked or {}).get("stages", {}), **to_lockfile(stage)}
-        self._locked = {"schema": "2.0", "stages": stages}
-        write_text(self._lock_file, _as_yaml(self._locked))
+        self._locked.update(_as_entries(to_lockfile(stage)))
+        write_text(self._lock_file, "schema: '2.0'\nstages:\n" + "".join(self._locked.values()))
 
     def output_hash(self, name: str) -> str:
         """The hash of a stage's first output."""
         return str(self._stages[name].outs[0].hash_info.value)
+
+    @cached_property
+    def _locked(self) -> dict[str, str]:
+        found = YAML(typ="safe").load(self._lock_file) if self._lock_file.exists() else None
+        return _as_entries((found or {}).get("stages", {}))
 
     def _require_params(self, present: dict[str, Any]) -> None:
         tracked = [dependency for stage in self._stages.values() for dependency in stage.params]
@@ -114,6 +119,11 @@ def _refuse_bare_dates(value: object) -> None:
     if isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             _refuse_bare_dates(item)
+
+
+def _as_entries(stages: dict[str, Any]) -> dict[str, str]:
+    """Each stage's lines of dvc.lock. They are kept as text, since writing YAML is slow."""
+    return {name: _as_yaml({"stages": {name: one}}).removeprefix("stages:\n") for name, one in stages.items()}
 
 
 def _as_yaml(value: object) -> str:
