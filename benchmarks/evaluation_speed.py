@@ -64,7 +64,7 @@ def main(quick: bool = False):
     table = [["causalml's `qini_score(return_ci=True)`", f"{theirs:.2f}", ""]]
     for name, job in our_jobs(frame, score).items():
         ours = seconds(job)
-        table.append([name, f"{ours:.2f}", f"{theirs / ours:.1f}"])
+        table.append([name, f"{ours:.3f}", f"{theirs / ours:.1f}"])
     header = [f"{len(frame):,} rows", "seconds", "times faster"]
     publish("evaluation.md", "evaluation-speed", markdown_table(header, table), quick=quick)
 

@@ -19,7 +19,7 @@ def bucket_table(targeting: Targeting, cuts: Cuts) -> tuple[Bucket, ...]:
     # A row counts as treated when it got the arm that the contestant would give it.
     side = np.select([robust.w == 0, robust.w == targeting.arm], [0, 1], 2)
     side_counts = np.array([np.bincount(side[rows], minlength=3) for rows in slices])
-    side_sums = np.array([np.bincount(side[rows], robust.y[rows], minlength=3) for rows in slices])
+    side_sums = np.array([np.bincount(side[rows], robust.y[rows], minlength=3) for rows in slices], float)
     reached = side_counts.sum(axis=1).cumsum()
     differences = _treated_minus_control(side_sums, side_counts)
     cumulative = _treated_minus_control(side_sums.cumsum(axis=0), side_counts.cumsum(axis=0)) * reached

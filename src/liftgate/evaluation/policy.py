@@ -64,7 +64,7 @@ class Market:
         return self.outcomes(policy) * per_uplift + Contrast({0: per_baseline}, send)
 
     def profit(self, policy: int | Codes) -> Contrast:
-        value = (
+        value: PerRow = (
             float(self.params.value) if self.value is None else np.nan_to_num(self.value, posinf=0, neginf=0)
         )
         return self.outcomes(policy) * value - self.cost(policy)

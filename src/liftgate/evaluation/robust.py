@@ -124,7 +124,7 @@ class RobustScores:
         sums = influence if self.groups is None else np.bincount(self.groups, influence)
         floor = self.noise(contrast, contrast)
         share = np.count_nonzero(floor) / len(self)
-        return self.interval(estimate, sums @ sums, influence @ influence, floor.sum(), share)
+        return self.interval(estimate, float(sums @ sums), float(influence @ influence), floor.sum(), share)
 
     def interval(
         self, estimate: float, by_unit: float, by_row: float, floor: float, share: float
@@ -185,7 +185,7 @@ class RobustScores:
         """Satterthwaite's: C − 1 for C like clusters, fewer when they differ in size or an arm has few."""
         shares = self._own_propensity**-2.0
         if self.groups is not None:
-            shares = np.bincount(self.groups, shares)
+            shares = np.asarray(np.bincount(self.groups, shares), np.float64)
         return float(max(shares.sum() ** 2 / (shares @ shares) - 1, 1))
 
 
