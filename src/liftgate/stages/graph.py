@@ -62,7 +62,10 @@ class Graph:
         self._stages = {
             stage.name: stage for stage in repo.index.stages if str(stage.cmd).startswith(_COMMAND)
         }
-        self._require_params(params)
+        for stage in self._stages.values():
+            for tracked in stage.params:
+                # Left to itself, DVC would parse params.yaml again for every stage.
+                tracked.read_params = {key: _look_up(params, key) for key in tracked.params}.copy
 
     def generations(self) -> Iterator[list[str]]:
         """Liftgate's stages in order. Those of one generation do not depend on each other."""
@@ -100,17 +103,17 @@ class Graph:
         found = YAML(typ="safe").load(self._lock_file) if self._lock_file.exists() else None
         return _as_entries((found or {}).get("stages", {}))
 
-    def _require_params(self, present: dict[str, Any]) -> None:
-        tracked = [dependency for stage in self._stages.values() for dependency in stage.params]
-        for key in sorted({key for dependency in tracked for key in dependency.params}):
-            section: Any = present
-            for part in key.split("."):
-                if not isinstance(section, dict) or part not in section:
-                    raise InputError(
-                        f"params.yaml lacks the key {key}, which dvc.yaml tracks. "
-                        "Put it back; a section may be left empty, as {}."
-                    )
-                section = section[part]
+
+def _look_up(params: dict[str, Any], key: str) -> Any:
+    value: Any = params
+    for part in key.split("."):
+        if not isinstance(value, dict) or part not in value:
+            raise InputError(
+                f"params.yaml lacks the key {key}, which dvc.yaml tracks. "
+                "Put it back; a section may be left empty, as {}."
+            )
+        value = value[part]
+    return value
 
 
 def _refuse_bare_dates(value: object) -> None:

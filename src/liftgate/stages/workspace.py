@@ -45,7 +45,7 @@ class Workspace:
     def as_of(self) -> date:
         return self.params.data.as_of or date.fromisoformat(self.path("as_of.txt").read_text().strip())
 
-    def read_snapshot(self, optional: Mapping[str, ColumnType] | None = None) -> Ingested:
+    def read_snapshot(self, optional: Mapping[str, ColumnType | None] | None = None) -> Ingested:
         """The typed table, with every column that params name, and those `optional` ones that are there."""
         params = self.params
         declared: dict[str, ColumnType] = {feature.name: feature.type for feature in params.data.features}
