@@ -64,10 +64,9 @@ class Market:
         return self.outcomes(policy) * per_uplift + Contrast({0: per_baseline}, send)
 
     def profit(self, policy: int | Codes) -> Contrast:
-        value: PerRow = (
-            float(self.params.value) if self.value is None else np.nan_to_num(self.value, posinf=0, neginf=0)
-        )
-        return self.outcomes(policy) * value - self.cost(policy)
+        column = None if self.value is None else np.nan_to_num(self.value, posinf=0, neginf=0)
+        earned: Contrast = self.outcomes(policy) * (float(self.params.value) if column is None else column)
+        return earned - self.cost(policy)
 
     def reach(self, arm: int) -> float:
         """The share of the audience to whom the budget and the spend can give `arm`."""
