@@ -61,12 +61,13 @@ class Market:
         send, per_uplift, per_baseline = (part[policy] * self._treatable for part in self._costs)
         if not self.params.redemption_cost:
             return Contrast({}, send)
-        return self.outcomes(policy) * per_uplift + Contrast({0: per_baseline}, send)
+        redeemed: Contrast = self.outcomes(policy) * per_uplift
+        return redeemed + Contrast({0: per_baseline}, send)
 
     def profit(self, policy: int | Codes) -> Contrast:
         column = None if self.value is None else np.nan_to_num(self.value, posinf=0, neginf=0)
-        earned: Contrast = self.outcomes(policy) * (float(self.params.value) if column is None else column)
-        return earned - self.cost(policy)
+        value = float(self.params.value) if column is None else column
+        return self.outcomes(policy) * value - self.cost(policy)
 
     def reach(self, arm: int) -> float:
         """The share of the audience to whom the budget and the spend can give `arm`."""
