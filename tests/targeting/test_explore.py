@@ -61,6 +61,17 @@ def test_the_limits_are_used_up():
     assert (flat["assigned_arm"] != "control").sum() == 333
 
 
+@pytest.mark.parametrize("limits", LIMITS)
+def test_draws_vary_no_more_than_coin_tosses_which_the_checks_assume(limits):
+    units, z = planted_units(600, "ab"), []
+    for number in range(60):
+        scores = explored(units, campaign=str(number), **limits).query("treat")
+        chance = scores["propensity_control"]
+        excess = (scores["assigned_arm"] == "control").sum() - chance.sum()
+        z.append(excess / np.sqrt(chance @ (1 - chance)))
+    assert np.std(z) < 0.5
+
+
 def test_each_campaign_draws_afresh_and_can_be_repeated():
     units = planted_units(4000, "ab")
     first, again, second = (

@@ -4,7 +4,6 @@ A unit follows the policy with probability 1 − share, and otherwise gets an ar
 has a known, positive probability of every arm.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +17,7 @@ from liftgate.targeting.policy import Choice
 from liftgate.targeting.ranking import rising
 from liftgate.targeting.spending import Arms, Floats, of_arm
 
-Rows = NDArray[np.intp]
-
 _MOST_DRAWS = 200
-_BLOCK_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -100,20 +96,17 @@ def _outlay(kind: Arms, chances: Floats, cost: Floats) -> tuple[float, float]:
 
 
 def _draw(kind: Arms, chances: Floats, lots: Hashes, attempt: int) -> Arms:
-    """Systematic sampling in a random order: each chance is exact, and so is the number treated."""
+    """A simple random sample of each kind. The sizes are rounded together, so that their total is exact."""
     keys = mix(lots ^ np.uint64(derive_seed(attempt, "draw")))
     start = np.random.default_rng(int(keys.sum())).uniform(1e-6, 1 - 1e-6)
-    treated = np.concatenate([*_crossings(rising(keys), kind, 1 - chances[:, 0], start)])
+    order = rising(keys)
+    kind_in_order = kind[order]
+    kinds = [kind_in_order == place for place in range(len(chances) - 1)]
+    expected = [rows.sum() * (1 - chances[place, 0]) for place, rows in enumerate(kinds)]
+    sizes = np.diff(np.cumsum([start, *expected]).astype(np.int64))
+    treated = np.concatenate([order[rows][:size] for rows, size in zip(kinds, sizes, strict=True)])
     edges = chances[:, 1:].cumsum(axis=1)
     point = mix(keys[treated]) / 2.0**64 * edges[kind[treated], -1]
     arm = np.zeros(len(kind), dtype=np.int8)
     arm[treated] = 1 + sum(point >= edge[kind[treated]] for edge in edges.T[:-1])
     return arm
-
-
-def _crossings(order: Rows, kind: Arms, chance: Floats, start: float) -> Iterator[Rows]:
-    """The rows at which the running sum of the chances passes a whole number."""
-    for rows in np.array_split(order, len(order) // _BLOCK_ROWS + 1):
-        reached = np.append(start, chance[kind[rows]]).cumsum(dtype=np.longdouble)
-        yield rows[np.diff(reached.astype(np.int64)) > 0]
-        start = float(reached[-1] % 1)
