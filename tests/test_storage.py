@@ -8,10 +8,18 @@ import pytest
 from fitted import experiment, quick, trial, uplift
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
+from xgboost import XGBRegressor
 
-from liftgate import UpliftModel, simulate
+from liftgate import UpliftModel, simulate, storage
 from liftgate.errors import InputError
+from liftgate.learners.meta import fit_learner
+from liftgate.learners.outcomes import fit_outcomes
+from liftgate.learners.propensity import fit_propensity
+from liftgate.learners.stack import fit_stack
+from liftgate.learners.training import TrainingSet
+from liftgate.params.model import LEARNERS, ModelParams
 
 CAMPAIGN = simulate(800, outcome="continuous", confounding=0.5, first_id=987_654_000)
 
@@ -55,6 +63,22 @@ def test_a_loaded_model_is_the_same_and_unpickles_nothing(saved, monkeypatch):
     assert {path.name for path in folder.iterdir()} == {"model.json", "arrays.npz", "units.npz"}
 
 
+def test_the_four_steps_with_a_save_between_each_predict_what_fit_does(saved, tmp_path):
+    def stored(step, *arguments):
+        fitted = step(*arguments)
+        storage.save(fitted, tmp_path / "step")
+        return storage.load(type(fitted), tmp_path / "step")
+
+    params, training = ModelParams(), TrainingSet(CAMPAIGN.experiment(), 0)
+    propensity = stored(fit_propensity, training, params.propensity)
+    shared = training, propensity, stored(fit_outcomes, training, propensity, params.outcomes)
+    learners = {name: stored(fit_learner, name, *shared, getattr(params.learners, name)) for name in LEARNERS}
+    model = UpliftModel.assemble(
+        *shared, learners, stored(fit_stack, *shared, learners, params.stack), params
+    )
+    np.testing.assert_array_equal(uplift(model, CAMPAIGN.frame), uplift(saved[0], CAMPAIGN.frame))
+
+
 def test_saving_a_loaded_model_gives_the_same_bytes(saved, tmp_path):
     UpliftModel.load(saved[1]).save(tmp_path / "again")
     for path in saved[1].iterdir():
@@ -93,6 +117,8 @@ def test_a_kernel_s_centres_are_no_rows():
         RandomForestRegressor(2, max_depth=2),
         GradientBoostingRegressor(n_estimators=2),
         HistGradientBoostingRegressor(max_iter=2),
+        KNeighborsRegressor(),
+        XGBRegressor(n_estimators=2, n_jobs=1),
         MLPRegressor(hidden_layer_sizes=(4,), max_iter=3),
     ],
     ids=lambda estimator: type(estimator).__name__,

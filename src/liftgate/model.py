@@ -12,7 +12,8 @@ import pandas as pd
 from liftgate import storage
 from liftgate.checks.drift import Profile
 from liftgate.data.encoding import Encoder
-from liftgate.data.experiment import Experiment, with_text_headers
+from liftgate.data.experiment import Experiment
+from liftgate.data.headers import with_text_headers
 from liftgate.data.holdout import Hashes, KeyRule
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates

@@ -25,7 +25,7 @@ STRUCTURE, ARRAYS, ESTIMATORS = "model.json", "arrays.npz", "estimators.skops"
 Thing = TypeVar("Thing")
 
 # The inner workings of common estimators, which skops does not vouch for itself.
-_SKLEARN_PARTS = (
+_USUAL_PARTS = (
     "numpy.dtype",
     "sklearn._loss._loss.CyHalfBinomialLoss",
     "sklearn._loss._loss.CyHalfSquaredError",
@@ -34,11 +34,23 @@ _SKLEARN_PARTS = (
     "sklearn._loss.link.LogitLink",
     "sklearn._loss.loss.HalfBinomialLoss",
     "sklearn._loss.loss.HalfSquaredError",
+    "sklearn._loss.loss.HalfTweedieLossIdentity",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
     "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
+    "sklearn.gaussian_process.kernels.ConstantKernel",
+    "sklearn.gaussian_process.kernels.Product",
+    "sklearn.gaussian_process.kernels.RBF",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 )
 
 
@@ -117,9 +129,8 @@ class _Writer:
         if hasattr(value, "to_dict"):
             return value.to_dict()
         if dataclasses.is_dataclass(value):
-            return {
-                name: self.encode(getattr(value, name), hint) for name, hint in _fields(type(value)).items()
-            }
+            kind: type = type(value)
+            return {name: self.encode(getattr(value, name), hint) for name, hint in _fields(kind).items()}
         if isinstance(value, dict):
             return {key: self.encode(item, None) for key, item in value.items()}
         if isinstance(value, tuple):
@@ -167,7 +178,7 @@ def _load_estimators(path: Path, trusted: Sequence[str]) -> list[Any]:
     import skops.io
 
     needed = skops.io.get_untrusted_types(file=path)
-    if unknown := [name for name in needed if name not in (*_SKLEARN_PARTS, *trusted)]:
+    if unknown := [name for name in needed if name not in (*_USUAL_PARTS, *trusted)]:
         raise InputError(
             f"The model in {path.parent} holds an estimator that needs {listing(unknown)}, and loading "
             "a type runs its code.\nIf you trust them, name them: UpliftModel.load(folder, trusted=[...])."

@@ -168,6 +168,19 @@ def test_a_step_in_three_features_is_found_from_exact_and_from_sampled_curvature
     assert error(found.margin(values), truth) < 0.3 * truth.std()
 
 
+def test_a_product_whose_rows_the_sampled_curvature_misses_does_not_run_away():
+    random, rows = np.random.default_rng(0), 200_000
+    values = (random.random((2, rows)) < 0.01).astype(np.float32)
+    sampled = Sample(np.arange(rows, dtype=np.float32)[None], np.zeros(rows), np.ones(rows), False).at_most(
+        24_000
+    )
+    values[0, sampled.values[0].astype(int)] *= 1 - values[1, sampled.values[0].astype(int)]
+    truth = 5.0 * values[0] * values[1]
+    sample = Sample(values, truth + random.normal(size=rows), np.ones(rows), False)
+    found = add_products(sample, fit_additive(sample, Basis.of(values, (0, 0), 8)), 3, 64).predictor(sample)
+    assert error(found.margin(values)[truth > 0], 5) < 1.5
+
+
 @given(seed=st.integers(0, 999))
 def test_blend_weights_minimise_the_loss_on_the_simplex(seed):
     random = np.random.default_rng(seed)

@@ -27,7 +27,8 @@ class Search:
 
     def run(self, sample: Sample, small: Sample) -> tuple[Indices, Floats, Totals]:
         """New products' factors and root mean squares, and the pull on the basis with them."""
-        totals, pulls = Totals(self.coefficients), np.zeros((len(self.parents), len(self.terms)))
+        totals = Totals(self.coefficients, len(self.basis.factors))
+        pulls = np.zeros((len(self.parents), len(self.terms)))
         for rows in self.basis.terms.blocks(len(sample)):
             block = sample.view(rows)
             design = self.basis.design(block.values)
@@ -36,7 +37,10 @@ class Search:
         squares = np.square(design := self.basis.design(small.values))[self.parents]
         variances = self._variances(squares, design, small) * len(sample) / len(small)
         parent, term = self._best(pulls**2 / variances)
-        sizes = np.sqrt((squares[parent] * squares[term]).mean(axis=1, dtype=np.float64))
+        mean_squares = (squares[parent] * squares[term]).mean(axis=1, dtype=np.float64)
+        if len(small) < len(sample):  # it may have missed a product's rows
+            mean_squares = np.maximum(mean_squares, squares[parent].mean(axis=1) * squares[term].mean(axis=1))
+        sizes = np.sqrt(mean_squares)
         totals.extend(pulls[parent, term] / sizes)
         # A parent that is a product was already divided by its own size.
         sizes *= np.append(np.ones(len(self.basis.terms)), self.basis.sizes)[self.parents[parent]]

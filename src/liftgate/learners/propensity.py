@@ -99,7 +99,7 @@ def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensit
     e = np.where(within > 0, e, 0)
     e /= e.sum(axis=1, keepdims=True)
     # Models also smooth over a range that never got an arm.
-    segments = segments_lacking_an_arm(training, within, (within > 0).all(axis=1), _UNITS_MISSED)
+    segments = segments_lacking_an_arm(training, within, np.asarray((within > 0).all(axis=1)), _UNITS_MISSED)
     supported = (e >= OVERLAP_FLOOR * shares).all(axis=1) & _outside(segments, training.features.values)
     assignment = Assignment(shares, tuple(model.averaged() for model in models), segments)
     in_order = training.in_table_order
@@ -114,7 +114,14 @@ def _known(training: TrainingSet, shares: Floats) -> Propensity:
     eligible = None
     if not possible.all():
         everyone = np.ones(len(training), dtype=bool)
-        task = Task("eligible", training.features, everyone, possible * 1.0, everyone * 1.0, logit=True)
+        task = Task(
+            "eligible",
+            training.features,
+            everyone,
+            possible.astype(np.float64),
+            np.ones(len(training)),
+            logit=True,
+        )
         eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5))[0].averaged()
     supported = possible & _outside(segments, training.features.values)
     assignment = Assignment(shares, (), segments, eligible, float(possible.mean()) / 2)

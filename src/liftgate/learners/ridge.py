@@ -27,14 +27,15 @@ class Quadratic:
             return 1.0
         step = coefficients - self.at
         left = self.squares - 2 * self.pull @ step + step @ self.curvature @ step
-        return float(max(left / max(self.rows - used, 1), 1e-6))
+        return max(float(left) / max(self.rows - used, 1), 1e-6)
 
 
 class Totals:
-    """The pull on the coefficients `at`, summed over blocks of rows."""
+    """The pull on the coefficients `at`, and the curvature of the last few, summed over blocks of rows."""
 
-    def __init__(self, at: Floats) -> None:
+    def __init__(self, at: Floats, last: int = 0) -> None:
         self.at, self.pull, self.weight, self.squares = at, np.zeros(len(at)), 0.0, 0.0
+        self.curvature = np.zeros(last)
 
     def add(self, design: Matrix, block: Sample) -> Matrix:
         """Returns each row's pull."""
@@ -43,11 +44,13 @@ class Totals:
         single = pull.astype(np.float32)
         self.pull += np.append(pull.sum(), design @ single)
         self.weight += weight.sum()
+        self.curvature += design[len(design) - len(self.curvature) :] ** 2 @ weight
         self.squares += 0 if block.logit else block.loss(margin)
         return single
 
     def extend(self, pull: Floats) -> None:
-        """With the pull on further coefficients, which are at 0."""
+        """With the pull on further coefficients, which are at 0 and whose terms have a mean square of 1."""
+        self.curvature = np.append(self.curvature, np.full(len(pull), self.weight))
         self.at, self.pull = np.append(self.at, np.zeros(len(pull))), np.append(self.pull, pull)
 
 

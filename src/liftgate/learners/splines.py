@@ -113,6 +113,9 @@ def _totals(sample: Sample, basis: Basis, at: Floats) -> Totals:
 def _scaled_up(near: Quadratic, totals: Totals, rows: int) -> Quadratic:
     """The exact gradient, with a small sample's curvature."""
     curvature = near.curvature * totals.weight / near.curvature[0, 0]
+    # A product can rest on so few rows that the small sample misses them.
+    products = np.arange(len(curvature) - len(totals.curvature), len(curvature))
+    curvature[products, products] = np.maximum(curvature[products, products], totals.curvature)
     # A term that the small sample hardly saw must not look free to move.
     curvature[np.diag_indices(len(curvature))] += 2 * totals.weight / near.rows
     return Quadratic(

@@ -84,7 +84,7 @@ class TrainingSet:
         ]
 
     def in_table_order(self, array: Array) -> Array:
-        result = np.empty_like(array)
+        result: Array = np.empty_like(array)
         result[self.order] = array
         return result
 
