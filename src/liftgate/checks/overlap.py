@@ -56,17 +56,18 @@ def own_weights(data: Experiment, probabilities: Floats, supported: NDArray[np.b
 
 def _cause(data: Experiment, probabilities: Floats) -> str:
     """Why rows with these `probabilities` are unsupported, in words that follow "they"."""
-    if data.randomized:
-        lacking = np.flatnonzero((probabilities == 0).any(axis=0))
-    else:
-        shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
-        lacking = np.unique((probabilities / np.maximum(shares, 1e-12)).argmin(axis=1))
-    arms = " or ".join(repr(data.arms[arm]) for arm in lacking)
+    lacking, chance = probabilities == 0, "had no chance of arm {}"
     if not data.randomized:
-        return f"had almost no chance of arm {arms} (under a twentieth of its share)"
-    return (
-        f"had no chance of arm {arms}" if arms else "lie in a level or range that never got one of the arms"
-    )
+        from liftgate.learners.propensity import OVERLAP_FLOOR  # a trial's checks never load the learners
+
+        shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
+        lacking = probabilities < OVERLAP_FLOOR * shares
+        chance = "had almost no chance of arm {} (under a twentieth of its share)"
+    arms = " or ".join(repr(data.arms[arm]) for arm in np.flatnonzero(lacking.any(axis=0)))
+    causes = [chance.format(arms)] if arms else []
+    if not lacking.any(axis=1).all():
+        causes.append("lie in a level or range that never got one of the arms")
+    return ", or ".join(causes)
 
 
 def _histogram(data: Experiment, probabilities: Floats) -> list[Row]:
