@@ -56,6 +56,27 @@ def test_stale_data_or_a_stray_future_date_does_not_empty_the_training_window(in
     assert list(ingest(dated(*days), date="day", training_window_days=30)[0].frame["x"]) == kept
 
 
+def test_one_mistyped_year_does_not_age_every_other_row(ingest):
+    found, _ = ingest(dated(*["2024-03-01"] * 200, "2026-03-01"), date="day")
+    assert found.counts["too_old"] == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "window"),
+    [
+        ("2025-01-01", "2025-12-31", 365),
+        ("2025-01-01", "2026-01-01", 730),
+        ("2021-06-01", "2026-01-01", 1825),
+    ],
+)
+def test_a_new_projects_window_holds_all_of_its_rows(tmp_path, first, last, window):
+    path = tmp_path / "a.csv"
+    path.write_text(dated(*[first, last] * 100, "", "9999-12-31"))
+    params = pin_columns([path], Roles(treatment="arm", outcome="y", date="day"), Reading(), "a.csv").data
+    assert params.training_window_days == window
+    assert read_training([path], params, as_of=TODAY).counts["rows"] == 202
+
+
 def test_no_mature_row_is_an_error_that_names_the_setting(ingest):
     with pytest.raises(InputError, match="outcome_window_days"):
         ingest(dated("2026-03-30", "2026-03-31"), date="day", outcome_window_days=7)

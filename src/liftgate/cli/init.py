@@ -42,6 +42,11 @@ def init(folder: Path, path: str, category: tuple[str, ...], **options: Any) -> 
     rows = [(column.name, column.role, column.type or "", column.reason) for column in pinned.columns]
     print_table(("column", "role", "type", "note"), rows)
     click.echo(f"\nThe control is {pinned.data.control!r}. All of this is in {folder / 'params.yaml'}.")
+    if pinned.data.date:
+        click.echo(
+            f"Runs use the newest {pinned.data.training_window_days:,} days of rows, which today is all of "
+            "them (data.training_window_days)."
+        )
     if not pinned.data.features:
         click.echo("No column is a feature, so a run can check this data but not learn whom to treat.")
     click.echo(

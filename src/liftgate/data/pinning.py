@@ -14,13 +14,13 @@ from liftgate.data.ingest import (
     first_batches,
     in_all,
     open_tables,
-    read_arms,
     read_tables,
     role_types,
     sample_rows,
 )
 from liftgate.data.read import find_columns
 from liftgate.data.tables import Table
+from liftgate.data.windows import window_for
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
 
 
@@ -51,12 +51,14 @@ def pin_columns(
     verdicts |= {name: Verdict("category") for name in chosen if name not in (*types, *roles.exclude)}
     features, left_out = features_and_rest(verdicts)
     _try_reading(tables, types, features, reading, roles.outcome)
-    assigned = read_arms(tables, roles, reading)
+    whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
         **{name: getattr(reading, name) for name in Reading.model_fields},
-        "control": number_arms(assigned, roles.control)[1][0],
+        "control": number_arms(whole[roles.treatment], roles.control)[1][0],
     }
+    if roles.date:  # rows may age out later, but none that the user starts with is dropped unasked
+        settings["training_window_days"] = window_for(whole[roles.date])
     data = DataParams(path=path, features=features, ignored=tuple(left_out), **settings)
     return Pinned(data, key_rule(roles, features).columns, _describe(tables, roles, types, verdicts))
 

@@ -6,15 +6,14 @@ import numpy as np
 
 from liftgate.data.experiment import Experiment
 from liftgate.data.values import label_codes
+from liftgate.data.windows import STRAY_DATES
 from liftgate.evaluation.robust import Mask
-
-_STRAY_DATES = 20  # so few rows, perhaps with a mistyped year, do not say when the data ends
 
 
 def latest_rows(data: Experiment, days: int) -> tuple[str, Mask]:
     """What to call the newest rows, and which they are. With no dates or campaigns, all are."""
     if data.roles.date and (dates := data.frame[data.roles.date]).notna().any():
-        end = dates.nlargest(_STRAY_DATES + 1).min()
+        end = dates.nlargest(STRAY_DATES + 1).min()
         return f"the last {days} days", (end - dates).dt.days.lt(days).to_numpy()
     if data.roles.campaign:
         codes, labels = label_codes(data.frame[data.roles.campaign])

@@ -13,6 +13,8 @@ FeatureType = Literal["number", "category", "date"]
 ColumnType = Literal["number", "category", "date", "text"]  # text is an id, kept exactly as typed
 Design = Literal["randomized", "observational"]
 
+YEAR_DAYS = 365
+
 
 class Feature(Section):
     name: str
@@ -95,7 +97,7 @@ class DataParams(Reading, Roles):
     """A file, a Parquet folder or a glob; a relative path starts at the project."""
     outcome_window_days: NonNegativeInt = 0
     """The days after `date` that an outcome takes to be final. Younger rows are left out."""
-    training_window_days: PositiveInt | None = 365
+    training_window_days: PositiveInt | None = YEAR_DAYS
     """Use only this many days of rows, counted back from the newest mature `date`; null uses all."""
     as_of: datetime.date | None = None
     """The day that stands for now in the windows; null takes the day that the newest file was written."""
