@@ -47,6 +47,13 @@ VERDICTS = {
     "UserID": ([f"u{n % 100}" for n in range(ROWS)], "id"),
     "客户编号": (random.integers(0, 10**7, ROWS), "id"),
     "order_no": (random.integers(0, 10**7, ROWS), "id"),
+    "orderid": (np.arange(ROWS) * 7, "id"),
+    "customer": (np.arange(ROWS) * 7, "id"),
+    "cust_ref": (np.arange(ROWS) * 7, "id"),
+    "mobile": (np.arange(ROWS) * 7 + 7_700_900_000, "id"),
+    "spend_mobile": (np.arange(ROWS) * 7, "number"),
+    "income_rank": (np.arange(ROWS)[::-1] + 1, "number"),
+    "revenue_to_date": (np.arange(ROWS) * 7 + 20_000, "number"),
     "card": ([f"9{n:019}" for n in random.integers(0, 10**18, ROWS)], "id"),
     "token": ([f"k{n:x}" for n in random.integers(0, 10**12, ROWS)], "id"),
     "contact": ([f"p{n % 100}@example.org" for n in range(ROWS)], "id"),
@@ -136,13 +143,14 @@ def test_a_stray_word_among_numbers_is_named(tmp_path, values):
     frame = table(age=values)
     with pytest.raises(CellError, match=r"(?s)'age' on line 302 .*'unknown'.*--missing.*--category"):
         pin(frame, tmp_path)
-    with pytest.raises(InputError, match="'age' should hold numbers, but row 301"):
+    with pytest.raises(InputError, match=r"(?s)'age' should hold numbers, but row 301.*exclude='age'"):
         Experiment(frame, **ROLES)
     assert pin(frame, tmp_path, categories=["AGE"]).data.features[0].type == "category"
 
 
-def test_a_scale_with_a_word_in_it_is_a_category_and_says_so(tmp_path):
-    frame = table(children=["0", "1", "2", "3+"] * 50)
+@pytest.mark.parametrize("values", [["0", "1", "2", "3+"] * 50, ["0", "1", "2"] * 100 + ["3+"]])
+def test_a_scale_with_a_word_in_it_is_a_category_and_says_so(tmp_path, values):
+    frame = table(children=values)
     assert "mixes numbers and words" in pin(frame, tmp_path).columns[-1].reason
     with pytest.warns(UserWarning, match="'children' is read as a category"):
         Experiment(frame, **ROLES)
@@ -184,7 +192,7 @@ def test_scores_to_judge_are_read_but_are_no_features(tmp_path):
         [tmp_path / "a.csv"], Roles(treatment="ARM", outcome="bought"), Reading(), ["mine"]
     )
     assert [feature.name for feature in data.features] == ["age"]
-    assert list(data.frame["mine"]) == [0.5, 0.25, 1, 2]
+    assert list(data.frame["Mine"]) == [0.5, 0.25, 1, 2]
 
 
 def test_too_many_arms(tmp_path):

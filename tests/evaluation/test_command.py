@@ -94,3 +94,25 @@ def test_a_campaign_targeted_by_the_score_is_blocked_until_it_is_declared(run):
     status, text = run(frame, *ROLES, "--score", "habit", "--observational")
     assert status == 0
     assert "unproven" in text
+
+
+def test_any_column_can_group_the_effects_whatever_its_case(run):
+    frame = trial(2_000, sent=["2026-01-05", "2026-02-05"] * 1_000)  # too recent to be a feature
+    groups = ("--by", "sent", "--by", "HABIT", "--exclude", "habit")
+    found = json.loads(run(frame, *ROLES, "--score", "Taste", *groups, "--json")[1])
+    assert [group["label"] for group in found["groups"]["sent"]] == ["2026-01", "2026-02"]
+    assert (len(found["groups"]["habit"]), list(found["models"])) == (5, ["Taste"])
+
+
+def test_the_outcome_is_no_score_in_any_case(run):
+    assert run(trial(500), *ROLES, "--score", "Y") == (
+        2,
+        "'y' was not known before the treatment, so it cannot be a score.\n",
+    )
+
+
+def test_an_unreadable_spare_column_can_be_excluded(run):
+    frame, options = trial(500, joined=["01/22/20", "03/24/23"] * 250), (*ROLES, "--score", "taste")
+    status, text = run(frame, *options)
+    assert (status, "--exclude" in text) == (2, True)
+    assert run(frame, *options, "--exclude", "joined")[0] == 0

@@ -48,7 +48,7 @@ def evaluate(
     money = {name: given for name in ("value", "cost", "budget") if (given := options.pop(name)) is not None}
     reading = as_reading(options)
     roles = parse(Roles, as_roles(options), "The options")
-    data = read_experiment(find_files(file, Path.cwd()), roles, reading, scores)
+    data = read_experiment(find_files(file, Path.cwd()), roles, reading, scores, by)
     contestants = {name: name for name in scores}
     result = contest.evaluate(data, contestants, arm=arm, by=by, buckets=buckets or 10, **money)
     click.echo(result.model_dump_json(indent=2) if as_json else describe(result, buckets=bool(buckets)))

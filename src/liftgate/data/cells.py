@@ -15,16 +15,8 @@ MISSING_WORDS = (
     *("", "-", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>"),
     *("nan", "-nan", "nat", "null", "none", r"\n"),
 )
-PANDAS_GAPS = (
-    "na",
-    "n/a",
-    "#n/a",
-    "#na",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-)  # what read_csv takes for empty cells
+# What read_csv takes for empty cells.
+PANDAS_GAPS = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none")
 NO_TEXT = pa.scalar(None, pa.string())
 
 

@@ -28,25 +28,16 @@ _FEW = 20  # so few values cannot show that a column is an id
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "编号"}
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "sku"}
-_SERIAL_WORDS = {"no", "nr", "num", "number", "phone", "mobile", "ssn", "iban"}
+_SERIAL_WORDS = {"no", "nr", "num", "number", "ref", "ssn", "iban"}
 _UNIT_WORDS = {
-    "customer",
-    "cust",
-    "user",
-    "client",
-    "member",
-    "account",
-    "subscriber",
-    "patient",
-    "person",
-    "row",
+    *("customer", "cust", "user", "client", "member", "account"),
+    *("subscriber", "patient", "person", "visitor", "row"),
 }
+_ID_STEMS = _UNIT_WORDS | {"order", "household", "session", "device", "transaction"}  # as in orderid
 _DATE_WORDS = {"date", "datetime", "timestamp", "ts", "at", "on"}
-_DATE_COUNTS = (
-    (10_000, 60_000),
-    (5e8, 3e9),
-    (5e11, 3e12),
-)  # a spreadsheet's days, Unix seconds and milliseconds
+# A spreadsheet's days, and Unix seconds and milliseconds.
+_DATE_COUNTS = ((10_000, 60_000), (5e8, 3e9), (5e11, 3e12))
+_OPEN_END = r"[<>≤≥]=? ?[0-9.,]+|[0-9.,]+ ?(\+|or (more|less|fewer))"
 _SCORE_COLUMNS = re.compile(
     r"(assigned_)?arm|(uplift|propensity)(_.+)?|baseline|segment|supported|rank|treat"
 )
@@ -141,7 +132,9 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Verdict,
     if _are_initials(tidied):
         return _as_category(name, texts, places)
     found = numbers.interpret(tidied)
-    if not found.word.any() or _mostly(filled & ~found.word & ~found.truth, found.word, counts):
+    scale = filled.sum() <= _FEW and matches(tidied.filter(found.word), _OPEN_END).all()  # 0, 1, 2, 3+
+    slips = not scale and _mostly(filled & ~found.word & ~found.truth, found.word, counts)
+    if slips or not found.word.any():
         return _as_number(name, np.where(np.isnan(found.point), found.comma, found.point)[places], dated)
     if _may_be_dates(tidied):
         moments = dates.interpret(texts, reading)
@@ -186,7 +179,8 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Ver
     if low == high and len(known) == len(values):  # with gaps, it is a flag
         return _CONSTANT, None
     words = _words(name)
-    if _DATE_WORDS & {*words[-1:]} and any(first < low and high < last for first, last in _DATE_COUNTS):
+    named_date = _DATE_WORDS & {*words[-1:]} and words[-2:] != ["to", "date"]
+    if named_date and any(first < low and high < last for first, last in _DATE_COUNTS):
         return Verdict("number"), Verdict(None, "it looks like dates stored as numbers; write them as dates")
     if (known != np.floor(known)).any():
         return Verdict("number"), None
@@ -195,8 +189,10 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Ver
         moments = pd.to_datetime(known.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
         if not moments.hasnans:
             return _as_date(as_days(moments.to_series()), dated)
-    counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known)
-    too_long = np.median(np.abs(distinct)) >= 1e15 and len(distinct) * 2 > len(known)
+    ranked = {"rank", "ranking", "percentile", "score"} & {*words}
+    counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known) and not ranked
+    longest = 1e6 if {"phone", "mobile"} & {*words[-1:]} else 1e15  # spend_mobile is no telephone number
+    too_long = np.median(np.abs(distinct)) >= longest and len(distinct) * 2 > len(known)
     coded = len(distinct) > 2 and bool(words) and words[-1] in _ID_WORDS | _CODE_WORDS
     is_id = counter or too_long or _named_id(name, len(distinct), len(known))
     if coded:
@@ -246,12 +242,12 @@ def _named_id(name: str, distinct: int, rows: int) -> bool:
     if words[-1] in _ID_WORDS or words[0] == "id":
         of_unit = len(words) == 1 or set(words[-2:]) - _ID_WORDS <= _UNIT_WORDS
         return of_unit or distinct * 2 > rows
-    serial = words[-1] in _SERIAL_WORDS | _CODE_WORDS or words in (["index"], ["idx"])
+    serial = words[-1] in _SERIAL_WORDS | _CODE_WORDS or " ".join(words) in {"index", "idx", *_UNIT_WORDS}
     return serial and distinct * 2 > rows
 
 
 def _words(name: str) -> list[str]:
     """customer_id, CustomerID, customerid and 客户编号 each end in a word of their own."""
     spaced = re.sub(r"(?<=[^A-Z])(?=[A-Z])|(?=编号)", " ", name).casefold()
-    spaced = re.sub(f"({'|'.join(sorted(_UNIT_WORDS))})id$", r"\1 id", spaced)
+    spaced = re.sub(f"({'|'.join(sorted(_ID_STEMS))})id$", r"\1 id", spaced)
     return re.findall(r"[^\W_]+", re.sub("客户|用户|会员", " customer ", spaced))

@@ -28,6 +28,7 @@ from liftgate.params.load import parse
 T = TypeVar("T")
 
 FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
+OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
 
 
 class Experiment:
@@ -202,10 +203,16 @@ def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd
     """The frame with "Yes", "$5" and "31/01/2026" read as they are from a file."""
     typed = frame.copy(deep=False)
     for name, kind in _numbers_and_dates(roles, features).items():
-        if kind == "date":
-            typed[name] = as_dates(frame[name])
-        elif name == roles.outcome or not holds_numbers(frame[name]):
-            typed[name] = as_numbers(frame[name])
+        try:
+            if kind == "date":
+                typed[name] = as_dates(frame[name])
+            elif name == roles.outcome or not holds_numbers(frame[name]):
+                typed[name] = as_numbers(frame[name])
+        except InputError as error:
+            if name == roles.date:
+                raise
+            advice = OUTCOME_ADVICE if name == roles.outcome else f"To do without it, add exclude={name!r}."
+            raise InputError(f"{error}\n{advice}") from None
     return typed
 
 
@@ -214,6 +221,8 @@ def _parse_roles(given: Mapping[str, Any]) -> Roles:
     for name in ("strata", "exclude"):
         if isinstance(values.get(name), str):
             values[name] = [values[name]]
+        elif values.get(name) is None:
+            values[name] = ()
     if values.get("control") is not None:
         values["control"] = str(values["control"])
     return parse(Roles, values, "Experiment")

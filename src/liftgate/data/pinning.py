@@ -1,13 +1,14 @@
 """Deciding once which columns of a file are features, and of what type."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from liftgate.data.arms import number_arms
 from liftgate.data.cells import CellError
 from liftgate.data.columns import SAMPLE_ROWS, Verdict, features_and_rest, judge, written_by_score
-from liftgate.data.experiment import Experiment, key_rule
+from liftgate.data.experiment import OUTCOME_ADVICE, Experiment, key_rule
 from liftgate.data.headers import SINGLE_ROLES, header_key, role_columns, spelled_as_in
 from liftgate.data.ingest import (
     experiment_roles,
@@ -46,7 +47,7 @@ def pin_columns(
     tables = open_tables(files, roles, reading)
     roles = _spelled_as_in(tables[0], roles)
     types = role_types(roles, tables, reading)
-    chosen = [tables[0].header[place] for place in find_columns(tables[0], categories).values()]
+    chosen = _header_names(tables[0], categories)
     verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
     verdicts |= {name: Verdict("category") for name in chosen if name not in (*types, *roles.exclude)}
     features, left_out = features_and_rest(verdicts)
@@ -64,18 +65,29 @@ def pin_columns(
 
 
 def read_experiment(
-    files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = ()
+    files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = (), by: Sequence[str] = ()
 ) -> Experiment:
-    """The experiment in `files`, with features chosen as for a project. `numbers` are read too."""
+    """The experiment in `files`, with features chosen as for a project.
+
+    `numbers` are read too and are no features. The columns in `by` are read whether features or not.
+    """
     tables = open_tables(files, roles, reading)
     roles = _spelled_as_in(tables[0], roles)
-    types: dict[str, ColumnType] = {**dict.fromkeys(numbers, "number"), **role_types(roles, tables, reading)}
-    verdicts = _judge_columns(tables, roles, reading, taken=types)
-    features, left_out = features_and_rest(verdicts)
-    frame = read_tables(tables, {**types, **{item.name: item.type for item in features}}, roles, reading)
+    types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
+    types |= role_types(roles, tables, reading)
+    features, left_out = features_and_rest(_judge_columns(tables, roles, reading, taken=types))
+    wanted = types | {item.name: item.type for item in features}
+    sample = sample_rows(tables, [n for n in _header_names(tables[0], by) if n not in wanted], reading)
+    wanted |= {name: judge(sample[name], reading, dated=True, chosen=True).type or "text" for name in sample}
+    with _advising(roles.outcome, types, "To do without the column, name it with --exclude."):
+        frame = read_tables(tables, wanted, roles, reading)
     data = Experiment(frame, features=features, **experiment_roles(roles, frame))
     data.left_out = left_out
     return data
+
+
+def _header_names(table: Table, names: Collection[str]) -> list[str]:
+    return [table.header[place] for place in find_columns(table, names).values()]
 
 
 def _spelled_as_in(table: Table, roles: Roles) -> Roles:
@@ -88,7 +100,7 @@ def _judge_columns(
 ) -> dict[str, Verdict]:
     """A verdict on each column without a role. Only those that need it are read in full."""
     first = tables[0].header
-    used = {first[place] for place in find_columns(tables[0], taken).values()} | set(roles.exclude)
+    used = {*_header_names(tables[0], taken), *roles.exclude}
     names = [name for name in first if name not in used]
     scores = written_by_score(first, names)
     shared = [name for name in names if name not in scores and in_all(name, tables)]
@@ -118,15 +130,21 @@ def _try_reading(
     """Meet a stray word or an ambiguous date now, while the options that settle it are at hand."""
     for table in tables:
         find_columns(table, roles)
-    try:
+    advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
+    with _advising(outcome, roles, advice):
         for _ in first_batches(tables, {**roles, **{item.name: item.type for item in features}}, reading):
             pass
+
+
+@contextmanager
+def _advising(outcome: str, needed: Collection[str], advice: str) -> Iterator[None]:
+    """Add `advice` to the error of a cell in a column that is not `needed`."""
+    try:
+        yield
     except CellError as error:
         if error.column == outcome:
-            advice = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
-        elif error.column is not None and error.column not in roles:
-            advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
-        else:
+            advice = OUTCOME_ADVICE
+        elif error.column is None or error.column in needed:
             raise
         raise CellError(f"{error}\n{advice}", error.public) from None
 

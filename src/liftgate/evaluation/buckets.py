@@ -51,21 +51,22 @@ def score_calibration(targeting: Targeting) -> ScoreCalibration:
     robust, score = targeting.robust, targeting.score
     bias = robust.measure(Contrast({}, score) - targeting.uplift)
     centred = score - score.mean()
-    if len(targeting.ranking.sizes) == 1 or not 1e-100 < centred.std() < 1e100:
+    if len(targeting.ranking.sizes) == 1 or centred.std() < 1e-100:
         return ScoreCalibration(slope=None, bias=bias)
     deviation = targeting.uplift - Contrast({}, robust.values(targeting.uplift).mean())
     return ScoreCalibration(slope=ratio(robust, deviation * centred, Contrast({}, centred**2)), bias=bias)
 
 
 def _bucket_of(targeting: Targeting, cuts: Cuts) -> Codes:
-    if isinstance(cuts, int | np.integer):
-        if cuts < 1:
-            raise InputError(f"There cannot be {cuts} buckets. Give a positive number, or a list of scores.")
+    if isinstance(cuts, int | np.integer) and cuts > 0:
         ranking = targeting.ranking
         twice_middle = ranking.bounds[:-1] + ranking.bounds[1:]
         rows = len(targeting.score)
         return np.asarray(twice_middle * min(cuts, rows) // (2 * rows))[ranking.step]
-    return len(cuts) - np.searchsorted(np.sort(cuts), targeting.score, side="right")
+    edges = np.asarray(cuts)
+    if edges.ndim != 1 or edges.dtype.kind not in "iuf":
+        raise InputError(f"There cannot be {cuts!r} buckets. Give a positive integer, or a list of scores.")
+    return len(edges) - np.searchsorted(np.sort(edges), targeting.score, side="right")
 
 
 def _treated_minus_control(sums: Floats, counts: Codes) -> Floats:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from liftgate.data.experiment import Experiment
-from liftgate.errors import InputError, listing, require_columns
+from liftgate.data.headers import select
+from liftgate.errors import InputError, listing
 from liftgate.evaluation.buckets import Cuts
-from liftgate.evaluation.contestants import as_estimates, chosen_arm, is_model
+from liftgate.evaluation.contestants import Model, as_estimates, chosen_arm, is_model
 from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.effects import average_effects, effects_by
 from liftgate.evaluation.entry import Entry
@@ -29,7 +30,7 @@ def evaluate(
     contestants: Mapping[str, Any] | None = None,
     *,
     arm: str | None = None,
-    by: str | Iterable[str] = (),
+    by: str | Iterable[str] | None = None,
     buckets: Cuts = 10,
     seed: int = 0,
     **money: Any,
@@ -42,20 +43,18 @@ def evaluate(
     `by` names columns to show effects by. `buckets` is a number, or the scores between buckets.
     `money` takes the keys of params' `targeting`, such as `value`, `cost` and `budget`.
     """
-    if not isinstance(data, Experiment):
-        raise InputError(
-            f"Expected an Experiment, not {type(data).__name__}. Wrap it: Experiment(frame, ...)."
-        )
     contestants = {} if contestants is None else contestants
-    if not isinstance(contestants, Mapping):
-        raise InputError(
-            'Name what is to be judged, as in evaluate(data, {"ours": model, "theirs": scores}).'
-        )
+    _refuse_misuse(data, contestants, money)
     params, arm = parse(TargetingParams, money, "evaluate"), chosen_arm(data, arm)
     data.require_complete()
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
     unseen, seen = _unseen_by_all(data, contestants)
     data, notices = with_safe_features(data)
+    notices += [
+        f"{name!r} scores only {listing(each.arms)}, so its gain is not measured against the other arms."
+        for name, each in estimates.items()
+        if arm is None and len(each.arms) < len(data.arms) - 1
+    ]
 
     whole = require_market(open_market(data, params, seed), data)
     if adjusted := adjusted_for_scores(data, whole, estimates):
@@ -71,8 +70,21 @@ def evaluate(
     entries = {name: Entry(judged, each.take(judged.rows)) for name, each in estimates.items()}
     names = list(entries)
     pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
-    by = [by] if isinstance(by, str) else by
+    by = [by] if isinstance(by, str) else () if by is None else by
     return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=seen + notices)
+
+
+def _refuse_misuse(data: object, contestants: object, money: Mapping[str, Any]) -> None:
+    if not isinstance(data, Experiment):
+        raise InputError(
+            f"Expected an Experiment, not {type(data).__name__}. Wrap it: Experiment(frame, ...)."
+        )
+    if not isinstance(contestants, Mapping):
+        raise InputError(
+            'Name what is to be judged, as in evaluate(data, {"ours": model, "theirs": scores}).'
+        )
+    if money.get("eligible") is not None:
+        raise InputError("eligible applies only when scoring. Make the Experiment of the eligible rows.")
 
 
 def require_market(market: Market | None, data: Experiment) -> Market:
@@ -131,8 +143,7 @@ def summarize(
 
 
 def _group_columns(data: Experiment, by: Iterable[str]) -> list[str]:
-    names, roles = list(by), data.roles
-    require_columns(names, list(data.frame.columns))
+    names, roles = [str(column.name) for column in select(data.frame, by).values()], data.roles
     if later := [name for name in names if name in (roles.treatment, roles.outcome, roles.dose)]:
         raise InputError(
             f"Effects cannot be shown by {listing(later)}. Name columns known before the treatment."
@@ -143,9 +154,19 @@ def _group_columns(data: Experiment, by: Iterable[str]) -> list[str]:
 def _unseen_by_all(data: Experiment, contestants: Mapping[str, Any]) -> tuple[Mask, list[str]]:
     unseen, notices = np.ones(len(data), dtype=bool), []
     for name, contestant in contestants.items():
-        if is_model(contestant) and (seen := trained_on(contestant, data)).any():
+        if is_model(contestant) and (seen := _seen_by(name, contestant, data)).any():
             unseen &= ~seen
             notices.append(
                 f"{name!r} trained on {seen.sum():,} of the {len(data):,} rows, so none is judged on those."
             )
     return unseen, notices
+
+
+def _seen_by(name: str, model: Model, data: Experiment) -> Mask:
+    try:
+        return trained_on(model, data)
+    except InputError as error:
+        raise InputError(
+            f"The rows that {name!r} trained on cannot be told from the rest. {error}\n"
+            "If it trained on none of these, pass model.estimate(frame) in place of the model."
+        ) from None

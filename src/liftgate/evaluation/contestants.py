@@ -8,12 +8,15 @@ import pandas as pd
 
 from liftgate.data.arms import find_arm
 from liftgate.data.experiment import Experiment
+from liftgate.data.headers import select
 from liftgate.data.holdout import Hashes, KeyRule
 from liftgate.data.values import as_numbers
-from liftgate.errors import InputError, listing, require_columns, suggestion
+from liftgate.errors import InputError, listing, suggestion
 from liftgate.estimates import Estimates
 from liftgate.evaluation.robust import Floats, Mask
 from liftgate.params.data import Feature, Roles
+
+_INFINITE = np.float64(1e100)  # larger scores overflow when squared; nan_to_num leaves them for infinity
 
 
 class Model(Protocol):
@@ -63,7 +66,7 @@ def as_estimates(name: str, contestant: Any, data: Experiment, arm: str | None) 
         raise InputError(
             f"{name!r} has {len(estimates.uplift):,} scores for {len(data):,} rows. Score every row."
         )
-    if gaps := np.count_nonzero(~np.isfinite(estimates.uplift).all(axis=1)):
+    if gaps := np.count_nonzero(~(np.abs(estimates.uplift) < _INFINITE).all(axis=1)):
         raise InputError(
             f"{name!r} is missing or infinite in {gaps:,} of {len(data):,} rows. Leaving those out could "
             "flatter it: score every row, with a low score for those that it would not treat."
@@ -112,10 +115,9 @@ def _score_columns(name: str, scores: Any, data: Experiment, arm: str | None) ->
             "Name one with --arm (arm= in Python, or pass a DataFrame with a column for each)."
         )
     if isinstance(scores, str):
-        require_columns([scores], list(data.frame.columns))
-        if scores in (data.roles.treatment, data.roles.outcome, data.roles.dose):
-            raise InputError(f"{scores!r} was not known before the treatment, so it cannot be a score.")
-        scores = data.frame[scores]
+        scores = select(data.frame, [scores])[scores]
+        if scores.name in (data.roles.treatment, data.roles.outcome, data.roles.dose):
+            raise InputError(f"{scores.name!r} was not known before the treatment, so it cannot be a score.")
     return {arm: scores}
 
 
