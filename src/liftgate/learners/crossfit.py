@@ -24,7 +24,7 @@ class Task:
     target: Floats  # or folds × rows, where each fold's model has a target of its own
     weight: Floats
     logit: bool = False
-    by_trees: bool = False  # whether `auto` fits trees on every row in place of products
+    by_trees: bool = False  # whether `auto` spends its time on trees in place of products
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from liftgate.learners.estimators import fit_estimator, make_estimator
 from liftgate.learners.kernel import fit_kernel
 from liftgate.learners.predictor import Predictor
 from liftgate.learners.sample import Sample
-from liftgate.learners.sizes import Effort, tree_settings
+from liftgate.learners.sizes import MOST_TREE_ROWS, Effort, tree_settings
 from liftgate.learners.splines import Splines, add_products, fit_additive, fit_linear
 from liftgate.learners.training import Features
 from liftgate.params.model import Base
@@ -47,7 +47,7 @@ class Families:
         return {self.base.family: getattr(self, self.base.family)}
 
     def _curves_or_trees(self) -> dict[str, Candidate]:
-        bins = self._bins([model.columns() for model in self.additive.models], None)
+        bins = self._bins([model.columns() for model in self.additive.models], MOST_TREE_ROWS)
         return {
             "constant": self.constant,
             "additive": self.additive,

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from liftgate.params.model import Base
 
 SMALL, LARGE = 20_000, 150_000  # training rows
+MOST_TREE_ROWS = (
+    1_000_000  # in a fold, under `auto`: more rows ask for more rounds, and time would outgrow them
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def effort(rows: int) -> Effort:
         return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=(rows,))
     if rows <= LARGE:
         return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=(50_000,))
-    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=(25_000, max(rows // 8, 75_000)))
+    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=(25_000, 125_000))
 
 
 def ramp_count(features: int, rows: int) -> int:
