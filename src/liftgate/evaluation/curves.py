@@ -37,6 +37,7 @@ class Curve:
         self._products = np.array([by_unit, by_row])
         arms = [*contrast.weights, *reference.weights]
         self._noise = np.array([[np.bincount(cell, robust.noise(a, b, arms)) for a in terms] for b in terms])
+        self._squares = np.bincount(cell, robust.squares)
 
     def points(self, reference_share: Floats | float = 0.0) -> list[Interval]:
         shares = np.broadcast_to(reference_share, self._places.shape)
@@ -55,7 +56,8 @@ class Curve:
         floors = np.einsum("ac,abc,bc->c", weights, self._noise, weights)
         share = self._sizes[floors > 0].sum() / len(self._robust)
         by_unit, by_row = self._products @ influence @ influence
-        return self._robust.interval(estimate, by_unit, by_row, floors.sum(), share)
+        floor = floors.sum() * self._robust.quietness(share, self._squares[floors > 0].sum())
+        return self._robust.interval(estimate, by_unit, by_row, floor, share)
 
 
 def _cut(ranking: Ranking, places: Floats) -> tuple[Codes, Codes]:

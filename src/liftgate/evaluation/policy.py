@@ -77,7 +77,9 @@ class Market:
         return float(min(share, 1.0))
 
     def untargeted_profit(self, arm: int) -> Contrast:
-        return self.profit(arm) * self.reach(arm)
+        """Nothing where the limits reach less than one of these rows, as a model can then treat none."""
+        reach = self.reach(arm)
+        return self.profit(arm) * (reach if reach * len(self) >= 1 else 0.0)
 
     @cached_property
     def _treatable(self) -> PerRow:

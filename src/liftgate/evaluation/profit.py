@@ -60,9 +60,10 @@ def _chosen(entry: Entry, best: int) -> ProfitPoint:
         "cost": market.cost(entry.policy) * exact,
         "profit": profit,
         "over_everyone": profit - market.profit(best),
-        "over_random": profit - market.profit(best) * depth,
     }
-    return _totals(depth, market.audience, {name: market.robust.measure(c) for name, c in contrasts.items()})
+    measured = {name: market.robust.measure(contrast) for name, contrast in contrasts.items()}
+    measured["over_random"] = market.robust.difference(profit, market.profit(best) * depth)
+    return _totals(depth, market.audience, measured)
 
 
 def deployed_policies(data: Experiment, whole: Market) -> tuple[Deployed, ...]:

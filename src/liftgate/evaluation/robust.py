@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 PerRow = Floats | float
 
 FLOOR_REACH = 3.0  # a variance estimate may fall short of the truth by this many of its own standard errors
+SMALL_SLICE = 0.25  # of the rows
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,11 @@ class RobustScores:
         scores.ravel()[self._own] += self._residuals / self._own_propensity
         return scores
 
+    @cached_property
+    def squares(self) -> Floats:
+        """Each row's squared residual."""
+        return self._residuals**2
+
     def values(self, contrast: Contrast) -> Floats:
         values = np.zeros(len(self)) + contrast.known
         for arm, weight in contrast.weights.items():
@@ -124,7 +130,25 @@ class RobustScores:
         sums = influence if self.groups is None else np.bincount(self.groups, influence)
         floor = self.noise(contrast, contrast)
         share = np.count_nonzero(floor) / len(self)
-        return self.interval(estimate, float(sums @ sums), float(influence @ influence), floor.sum(), share)
+        total = floor.sum()
+        if share <= SMALL_SLICE:
+            total *= self.quietness(share, self.squares[floor != 0].sum())
+        return self.interval(estimate, float(sums @ sums), float(influence @ influence), total, share)
+
+    def difference(self, first: Contrast, second: Contrast) -> Interval:
+        """`first` less `second`. Its error is at least the gap between theirs, so a slice keeps its floor."""
+        paired = self.measure(first - second)
+        gap = abs(self.measure(first).se - self.measure(second).se)
+        return Interval.of(paired.estimate, max(paired.se, gap), paired.df)
+
+    def quietness(self, share: float, squares: float) -> float:
+        """How many times less than the whole table a small slice varied, where that may be chance; else 1.
+
+        The few rows that a budget reaches often hold no event at all, and would then seem to have no error.
+        """
+        if share > SMALL_SLICE or self._events * share >= FLOOR_REACH**2 or not squares:
+            return 1.0
+        return max(float(share * self.squares.sum() / squares), 1.0)
 
     def interval(
         self, estimate: float, by_unit: float, by_row: float, floor: float, share: float
@@ -150,9 +174,9 @@ class RobustScores:
 
     def _pooled_squares(self, arms: tuple[int, ...]) -> Floats:
         if arms not in self._pooled:
-            squares = self._residuals**2
+            squares = self.squares
             if 0 < len(arms) < len(self.arms):
-                squares *= np.isin(self.w, arms) / self.propensity[list(arms)].sum(axis=0)
+                squares = squares * (np.isin(self.w, arms) / self.propensity[list(arms)].sum(axis=0))
             self._pooled[arms] = squares
         return self._pooled[arms]
 
@@ -176,8 +200,7 @@ class RobustScores:
     @cached_property
     def _events(self) -> float:
         """The effective number of events in the poorest arm: about its count of the rarer outcome."""
-        squares = self._residuals**2
-        spreads = [(squares * inverse, inverse) for inverse in self._inverse_propensity]
+        spreads = [(self.squares * inverse, inverse) for inverse in self._inverse_propensity]
         return float(min(spread.sum() ** 2 / ((spread * spread) @ inv or 1) for spread, inv in spreads))
 
     @cached_property

@@ -77,12 +77,12 @@ def gather_evidence(
 
 def standing(entry: Entry) -> Standing:
     market, robust = entry.market, entry.market.robust
-    over = {robust.arms[arm]: entry.profit - market.untargeted_profit(arm) for arm in robust.treatments}
+    rivals = {robust.arms[arm]: market.untargeted_profit(arm) for arm in robust.treatments}
     return Standing(
         rows=len(market),
         gains=entry.gains(),
         over_nobody=robust.measure(entry.profit),
-        over_arms={arm: robust.measure(difference) for arm, difference in over.items()},
+        over_arms={arm: robust.difference(entry.profit, rival) for arm, rival in rivals.items()},
     )
 
 
