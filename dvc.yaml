@@ -10,15 +10,15 @@ stages:
       - artifacts/inputs/params: {cache: false}
 
   snapshot:
-    desc: A copy of the data, which DVC keeps for reruns, and the day on which it was written.
+    desc: A copy of the data, which DVC keeps for reruns, and the day on which each file was written.
     cmd: liftgate stage snapshot
     deps: [artifacts/inputs/data]
-    outs: [artifacts/snapshot, artifacts/as_of.txt]
+    outs: [artifacts/snapshot, artifacts/written.json]
 
   ingest:
     desc: The typed table, within the outcome and training windows.
     cmd: liftgate stage ingest
-    deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/as_of.txt]
+    deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/written.json]
     params: [data, holdout.key, checks.expectations, report.by, targeting]
     outs: [artifacts/table]
 

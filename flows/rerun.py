@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftgate.errors import BlockedError, InputError
-from liftgate.files import write_text
+from liftgate.files import write_json, write_text
 from liftgate.flows.candidate import Candidate
 from liftgate.progress import timed
 from liftgate.project import Project
 from liftgate.registry.receipt import RECEIPT_FILE, Receipt
 from liftgate.registry.record import Record
+from liftgate.stages.inputs import WRITTEN
 from liftgate.stages.snapshots import pushed_receipt, restore_snapshot
 from liftgate.stages.steps import STEPS, run_step
 from liftgate.stages.workspace import Workspace
@@ -65,7 +66,7 @@ def rerun(project: Project, run_id: str) -> Rerun:
     with tempfile.TemporaryDirectory(prefix="liftgate-rerun-") as folder:
         copy = Project(Path(folder))
         write_text(copy.params_file, then.params)
-        write_text(copy.artifacts / "as_of.txt", then.as_of.isoformat())
+        write_json(copy.artifacts / WRITTEN, then.model_dump(mode="json")["as_of"])
         with timed("restore"):
             data_hash = restore_snapshot(project, then.data_hash, copy.artifacts / "snapshot")
         work = Workspace(copy)

@@ -20,6 +20,10 @@ class InputError(LiftgateError, ValueError):
     exit_status = 2
 
 
+class MissingColumnError(InputError):
+    """A table lacks a column that was asked for."""
+
+
 class BlockedError(LiftgateError, ValueError):
     """A check failed, so a model trained on this data could not be trusted."""
 
@@ -45,7 +49,7 @@ def require_columns(wanted: Iterable[str], present: Sequence[object], where: str
     missing = [name for name in dict.fromkeys(wanted) if name not in known]
     if missing:
         hint = suggestion(missing[0], map(str, present))
-        raise InputError(
+        raise MissingColumnError(
             f"There is no column {listing(missing)} in {where}.{hint}\nIts columns are {listing(present)}."
         )
 

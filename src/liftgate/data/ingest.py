@@ -35,12 +35,13 @@ def read_training(
     files: Sequence[Path],
     params: DataParams,
     *,
-    as_of: date,
+    as_of: date | Sequence[date],
     also: Mapping[str, ColumnType | None] | None = None,
     optional: Collection[str] = (),
 ) -> Ingested:
     """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent.
 
+    `as_of` is the day that stands for now, or one for each file.
     A column whose type is None gets the one that `init` would give it, and if there is none stays as stored.
     """
     features = without_excluded({item.name: item.type for item in params.features}, params)
@@ -58,8 +59,9 @@ def read_training(
     untyped = sample_rows(tables, [name for name in further if further[name] is None], params)
     judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
     types = {**required, **further, **judged}
-    frame = read_tables(tables, types, params, params)
-    kept, counts, notices = apply_windows(frame, params, as_of)
+    frame, sizes = _read_with_sizes(tables, types, params, params)
+    days = [as_of] * len(files) if isinstance(as_of, date) else as_of
+    kept, counts, notices = apply_windows(frame, params, days, sizes)
     notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])
     notices += _unknown_exclusions(tables, params.exclude)
     notices += _rare_levels(kept, [name for name, kind in features.items() if kind == "category"])
@@ -99,6 +101,12 @@ def read_tables(
     tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
 ) -> pd.DataFrame:
     """All files as one frame. Several files with no campaign column get one, which names each row's file."""
+    return _read_with_sizes(tables, types, roles, reading)[0]
+
+
+def _read_with_sizes(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+) -> tuple[pd.DataFrame, list[int]]:
     sizes = [0] * len(tables)
 
     def batches() -> Iterator[pa.Table]:
@@ -115,7 +123,7 @@ def read_tables(
     if len(tables) > 1 and roles.campaign is None:
         codes = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
         frame[FILE_CAMPAIGN] = pd.Categorical.from_codes(codes, [table.name for table in tables])
-    return frame
+    return frame, sizes
 
 
 def first_batches(

@@ -38,8 +38,11 @@ def follow_move(project: Project) -> None:
     new = artifact_root(project)
     with closing(sqlite3.connect(database(project), timeout=30)) as connection, connection:
         query = "SELECT artifact_location FROM experiments WHERE name = ?"
-        (old,) = connection.execute(query, (project.params.name,)).fetchone() or (new,)
-        if old == new:
+        (location,) = connection.execute(query, (project.params.name,)).fetchone() or (new,)
+        # When MLFLOW_TRACKING_URI named this store at first, MLflow chose a subfolder of its own.
+        folder, found, _ = location.rpartition("/mlruns")
+        old = folder + found
+        if old in ("", new):
             return
         for table, column in _PATH_COLUMNS:
             connection.execute(

@@ -13,7 +13,7 @@ class Receipt(Stored):
     params: str  # params.yaml, as it was
     settings: dict[str, JsonValue]  # what that file meant, with the defaults of the time
     data_hash: str  # DVC's, of the snapshot
-    as_of: date  # the day that stood for now
+    as_of: dict[str, date]  # the day that stood for now, for each table of the snapshot
     code: str
     libraries: dict[str, str]
     failed_checks: tuple[str, ...]

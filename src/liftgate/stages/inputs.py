@@ -8,11 +8,12 @@ from pathlib import Path
 
 from liftgate.data.sources import find_files, parquet_parts, table_names
 from liftgate.errors import InputError
-from liftgate.files import remove, replacing, write_text
+from liftgate.files import remove, replacing, write_json
 from liftgate.project import Project
 from liftgate.stages.stamp import watched_files
 
 DATA, EDGES = "data", "edges"
+WRITTEN = "written.json"
 _PARQUET_FOLDER = ".parquet.d"  # marks a folder that is one table, apart from folders that hold tables
 
 
@@ -21,7 +22,9 @@ def source_files(project: Project) -> dict[str, Path]:
     params = project.params
     sources = {}
     for kind, path in ((DATA, params.data.path), (EDGES, params.checks.edges)):
-        tables = find_files(path, project.root) if path else []
+        matches = find_files(path, project.root) if path else []
+        # A pattern with ** also matches the project's own copies.
+        tables = [table for table in matches if not table.is_relative_to(project.artifacts)] or matches
         for name, table in zip(table_names(tables) if tables else [], tables, strict=True):
             if table.is_file():
                 sources[f"{kind}/{name}"] = table
@@ -55,13 +58,18 @@ def link_inputs(project: Project) -> None:
 def take_snapshot(project: Project) -> None:
     links = project.artifacts / "inputs" / "data"
     files = [path for path in links.rglob("*") if path.is_file()]
-    written = max(file.stat().st_mtime for file in files)
+    written = {table.relative_to(links).as_posix(): _day_written(table) for table in tables_in(links / DATA)}
     with replacing(project.artifacts / "snapshot") as partial:
         for file in files:
             copy = partial / file.relative_to(links)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
-    write_text(project.artifacts / "as_of.txt", min(date.fromtimestamp(written), date.today()).isoformat())
+    write_json(project.artifacts / WRITTEN, written)
+
+
+def _day_written(table: Path) -> str:
+    newest = max(file.stat().st_mtime for file in (table, *table.rglob("*")) if file.is_file())
+    return min(date.fromtimestamp(newest), date.today()).isoformat()
 
 
 def _link_all(folder: Path, targets: Mapping[str, Path], project: Project) -> None:

@@ -15,7 +15,9 @@ from liftgate import storage
 from liftgate.data.experiment import Experiment
 from liftgate.data.holdout import in_holdout
 from liftgate.data.ingest import Ingested, as_experiment, read_training
+from liftgate.errors import InputError, MissingColumnError
 from liftgate.evaluation.run import RunEvaluation
+from liftgate.files import read_json
 from liftgate.findings import Finding
 from liftgate.learners.outcomes import Outcomes
 from liftgate.learners.propensity import Propensity
@@ -23,7 +25,7 @@ from liftgate.learners.training import TrainingSet
 from liftgate.model import UpliftModel
 from liftgate.params.data import ColumnType
 from liftgate.project import Project
-from liftgate.stages.inputs import DATA, tables_in
+from liftgate.stages.inputs import WRITTEN
 
 CHECK_STAGES = ("validate", "assumptions", "overlap")
 FINDINGS = TypeAdapter(list[Finding])
@@ -42,8 +44,10 @@ class Workspace:
         return self.project.artifacts / name
 
     @property
-    def as_of(self) -> date:
-        return self.params.data.as_of or date.fromisoformat(self.path("as_of.txt").read_text().strip())
+    def as_of(self) -> dict[str, date]:
+        """The day that stands for now, for each table of the snapshot."""
+        written = read_json(self.path(WRITTEN))
+        return {name: self.params.data.as_of or date.fromisoformat(day) for name, day in written.items()}
 
     def read_snapshot(self, optional: Mapping[str, ColumnType | None] | None = None) -> Ingested:
         """The typed table, with every column that params name, and those `optional` ones that are there."""
@@ -54,8 +58,14 @@ class Workspace:
         if isinstance(params.targeting.value, str):
             required[params.targeting.value] = "number"
         extra = {name: kind for name, kind in (optional or {}).items() if required.get(name) is None}
-        files = tables_in(self.path("snapshot") / DATA)
-        return read_training(files, params.data, as_of=self.as_of, also=required | extra, optional=extra)
+        files, days = [self.path("snapshot") / name for name in self.as_of], list(self.as_of.values())
+        try:
+            return read_training(files, params.data, as_of=days, also=required | extra, optional=extra)
+        except MissingColumnError as error:
+            raise InputError(
+                f"{error}\nPut it back in the export, or remove it wherever params.yaml names it, "
+                "holdout.key included."
+            ) from None
 
     def experiment(self, frame: pd.DataFrame) -> Experiment:
         return as_experiment(frame, self.params.data, self.params.holdout.key)
