@@ -48,8 +48,8 @@ data:
   # The days after `date` that an outcome takes to be final. Younger rows are left out.
   outcome_window_days: 0
   # Use only this many days of rows, counted back from the newest mature `date`; null uses all.
-  training_window_days: null
-  # The day that stands for now in the windows; null takes the day that the newest file was written.
+  training_window_days: 365
+  # The day, in quotes, on which outcomes were observed; null takes the day that each file was written.
   as_of: null
   # The columns to learn from, each a `number`, `category` or `date`. Other columns are ignored.
   features:
@@ -70,7 +70,7 @@ propensity:
 
 # The outcome models that the learners share: one pooled, and one for each arm.
 outcomes:
-  # The base model: `auto`, `xgboost`, `linear`, `additive`, `kernel` or a scikit-learn class.
+  # The base model: `auto`, `xgboost`, `linear`, `additive`, `splines`, `kernel` or an estimator.
   model: auto
   # Other base models for single arms, as `{arm: model}`.
   by_arm: {}
@@ -160,7 +160,7 @@ targeting:
   budget: null
   # The most money to spend, over all arms.
   spend: null
-  # How many units `budget` and `spend` are for, in serving and the report. Null: a past campaign's size.
+  # How many units `budget` and `spend` are for, in serving and the report. Null: a campaign's size.
   audience: null
   # The column that says who may be treated. Only yes, true or 1 does.
   eligible: null
@@ -176,8 +176,8 @@ report:
 notify:
   # Prefect notification blocks to tell, each as `type/name`, such as `slack-webhook/growth`.
   blocks: []
-  # What to tell them of. `silent` means that no new data has come.
-  events: [promoted, awaiting_approval, retired, blocked, crashed, silent]
+  # What to tell them of. `stuck`: the champion cannot be compared. `silent`: no new data has come.
+  events: [promoted, awaiting_approval, retired, stuck, blocked, crashed, silent]
   # How many days without new data count as silence.
   silent_days: 45
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from liftgate.findings import Finding
-from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.receipt import Receipt
 from liftgate.report.summary import Summary, flat_metrics
 from liftgate.stages.stamp import Stamp
@@ -47,9 +46,6 @@ class Candidate:
         """Of the data, params and code. The day matters only through the rows that its windows keep."""
         origin = self.receipt.model_dump_json(include={"settings", "data_hash", "code", "libraries"})
         return hashlib.sha256(f"{origin}{self.work.notes.counts['rows']}".encode()).hexdigest()
-
-    def settled_in(self, ledger: Ledger) -> Entry | None:
-        return ledger.verdict_on(self.fingerprint, self.receipt.predictions)
 
     def summary(self, **verdict: Any) -> Summary:
         """The verdict with what the stages found."""

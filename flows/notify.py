@@ -8,6 +8,7 @@ from prefect.blocks.core import Block
 
 from liftgate.errors import InputError, LiftgateError
 from liftgate.files import write_text
+from liftgate.gate.evidence import Unusable
 from liftgate.params.operations import Event
 from liftgate.progress import say
 from liftgate.project import Project
@@ -23,6 +24,7 @@ def announce(project: Project, summary: Summary) -> None:
         "blocked": summary.decision == "blocked",
         "retired": gate and gate.retire_champion,
         "awaiting_approval": gate and gate.awaiting_approval,
+        "stuck": summary.evidence and isinstance(summary.evidence.champion, Unusable),
     }
     for event in filter(happened.get, happened):
         _send(project, event, "\n".join([headline(summary), *summary.reasons, summary.next_step]))

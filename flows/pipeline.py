@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from liftgate.errors import BlockedError, OutageError
+from liftgate.errors import BlockedError, InputError, OutageError
 from liftgate.flows.candidate import Candidate
 from liftgate.flows.cluster import train_on_dask
 from liftgate.flows.tasks import run_task
@@ -20,6 +20,7 @@ def build(project: Project, retry_seconds: Sequence[float]) -> Candidate:
     before = _modification_times(project)
     link_inputs(project)
     with open_graph(project) as graph:
+        graph.forget(work.path("inputs/data") / name for name in before)
         for generation in graph.generations():
             stale = [name for name in generation if graph.is_stale(name)]
             for name in stale:
@@ -30,6 +31,8 @@ def build(project: Project, retry_seconds: Sequence[float]) -> Candidate:
                     _require_untouched(project, before, graph, name)
             except BlockedError:
                 return Candidate(work, graph.output_hash("snapshot"), blocked_at=stale[0])
+            if "inputs" in generation and graph.file_count("inputs") < len(before):
+                raise InputError(".dvcignore hides some of the data from DVC. End it with: !/artifacts/**")
         return Candidate(work, graph.output_hash("snapshot"), blocked_at=None)
 
 

@@ -51,7 +51,9 @@ def register(candidate: Candidate, record: Record) -> Registered:
 def judge(candidate: Candidate, record: Record, registered: Registered) -> Summary:
     """Decide against whoever is the champion at this moment, and commit the decision."""
     with record.locked() as ledger:
-        if settled := candidate.settled_in(ledger):
+        if any(entry.run_id == registered.run_id and entry.data_hash for entry in ledger.entries):
+            return read_verdict(record, registered.run_id)  # this is a retry, and the commit had got through
+        if settled := earlier_verdict(candidate, record, ledger):
             record.tracking.finish_run(
                 registered.run_id, registered.version, "unchanged", "Another came first."
             )
@@ -69,6 +71,14 @@ def judge(candidate: Candidate, record: Record, registered: Registered) -> Summa
         if summary.version not in (None, ledger.champion):
             remove(record.model_folder(summary.version))
     return summary
+
+
+def earlier_verdict(candidate: Candidate, record: Record, ledger: Ledger) -> Entry | None:
+    """The entry that already settles this run. One caused by a lost champion holds only while it is lost."""
+    settled = ledger.verdict_on(candidate.fingerprint, candidate.receipt.predictions)
+    if settled and settled.champion_lost and settled.champion == ledger.champion:
+        return settled if isinstance(_load_champion(record, ledger), Unusable) else None
+    return settled
 
 
 def repeat_verdict(candidate: Candidate, record: Record, ledger: Ledger, settled: Entry) -> Summary:
@@ -136,11 +146,11 @@ def _gate(
         gate=decision,
         evidence=evidence,
     )
-    # A rejection over damaged files is no verdict on the data: it is tried again once they are mended.
-    final = registered.reproduces and not isinstance(champion, Unusable)
     verdict = _entry(
         summary,
-        fingerprint=candidate.fingerprint if final else None,
+        # A rejection over damaged files is no verdict on the data, so the next run tries again.
+        fingerprint=candidate.fingerprint if registered.reproduces else None,
+        champion_lost=isinstance(champion, Unusable),
         challenger=candidate.receipt.predictions,
         spending=spending.model_dump(mode="json"),
         fallback=decision.fallback,

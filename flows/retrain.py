@@ -7,7 +7,7 @@ from prefect import flow
 from liftgate.errors import BlockedError
 from liftgate.flows.notify import announce_silence, announcing_crashes
 from liftgate.flows.pipeline import build
-from liftgate.flows.promotion import judge, register, repeat_verdict
+from liftgate.flows.promotion import earlier_verdict, judge, register, repeat_verdict
 from liftgate.flows.publish import finish_interrupted, publish
 from liftgate.flows.tasks import run_task
 from liftgate.project import Project
@@ -34,7 +34,7 @@ def retrain(folder: str = ".", retry_seconds: tuple[float, ...] = (2, 10)) -> Su
         candidate = build(project, retry_seconds)
 
         ledger = record.read()
-        if settled := candidate.settled_in(ledger):
+        if settled := earlier_verdict(candidate, record, ledger):
             finish_interrupted(candidate, record, settled)
             summary = repeat_verdict(candidate, record, ledger, settled)
         else:

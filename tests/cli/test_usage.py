@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from projects import ROLES, add_month, edit_params, liftgate, new_project, shell
+from projects import ROLES, add_month, edit_params, git, liftgate, new_project, shell
 
 HEAVY = {"dvc", "great_expectations", "matplotlib", "mlflow", "prefect"}
 
@@ -36,6 +36,16 @@ def test_init_shows_what_is_there_and_makes_nothing(tmp_path, options, shown):
     add_month(tmp_path, 1)
     assert shown in liftgate(tmp_path, "init", "new", *options, status=2).err
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("folder", [".", "inner"])
+def test_init_in_a_repository_commits_nothing_and_is_not_ignored(tmp_path, folder):
+    git(tmp_path, "init")
+    (tmp_path / ".gitignore").write_text("*.yaml\n*.lock\n")
+    git(tmp_path, "add", ".gitignore")
+    new_project(tmp_path / folder)
+    shell(tmp_path, "git", "rev-parse", "HEAD", status=128)
+    shell(tmp_path / folder, "git", "check-ignore", "params.yaml", "dvc.yaml", "dvc.lock", status=1)
 
 
 def test_init_overwrites_no_project(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pandas as pd
@@ -78,6 +79,19 @@ def test_a_rerun_that_differs_says_what_changed(project):
         "another seed",
     ):
         assert line in said
+
+
+def test_new_data_is_seen_whatever_its_size_its_time_and_dvcignore(project):
+    ignore, file = project / ".dvcignore", project / "data/month-01.csv"
+    ignore.write_text("*.csv\n" + ignore.read_text())
+    assert run(project)["decision"] == "unchanged"
+    was, data = file.stat(), month(1)
+    add_month(project, 1, data.assign(purchased=1 - data["purchased"]))
+    os.utime(file, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert file.stat().st_size == was.st_size
+    assert run(project)["effects"]["coupon"]["ate"] < 0
+    ignore.write_text("month-*\n")
+    assert ".dvcignore hides" in liftgate(project, "run", status=2).err
 
 
 def test_an_unknown_run_is_refused(project):

@@ -4,7 +4,19 @@ import shutil
 
 import pandas as pd
 import pytest
-from projects import actions, add_month, alias, edit_params, history, liftgate, month, run, scores, store
+from projects import (
+    actions,
+    add_month,
+    alias,
+    edit_params,
+    history,
+    liftgate,
+    month,
+    new_project,
+    run,
+    scores,
+    store,
+)
 
 from liftgate.errors import OutageError
 from liftgate.project import Project
@@ -52,15 +64,16 @@ def test_manual_approval_waits_for_promote(project):
     assert "liftgate promote 2" in found["next_step"]
 
 
-def test_a_champion_that_cannot_be_loaded_is_not_replaced(project):
+def test_a_champion_that_cannot_be_loaded_is_not_replaced_until_it_is_restored(project, first_run):
     shutil.rmtree(project / ".liftgate/registry/models")
     shutil.rmtree(project / "mlruns/models")
     add_month(project, 2, month(2, 12_000))
     found = run(project)
     assert (found["decision"], found["champion"]) == ("rejected", 1)
     assert "liftgate promote 2" in found["next_step"]
-    liftgate(project, "promote", 2, "--reason", "Version 1 is lost.")
-    assert len(scores(project)) == 300
+    assert run(project)["decision"] == "unchanged"
+    shutil.copytree(first_run / ".liftgate/registry/models/1", project / ".liftgate/registry/models/1")
+    assert run(project)["evidence"]["champion"]["auuc"]
 
 
 def test_a_download_that_cannot_be_written_is_an_outage_and_not_a_lost_model(project):
@@ -117,6 +130,20 @@ def test_another_store_is_refused(project):
     (project / "mlflow.db").unlink()
     assert "does not hold the decisions" in liftgate(project, "run", status=2).err
     assert len(scores(project)) == 300
+
+
+def test_a_damaged_store_is_named_and_scoring_goes_on(project):
+    (project / "mlflow.db").write_text("not a database")
+    assert "mlflow.db" in liftgate(project, "rollback", status=1).err
+    assert len(scores(project)) == 300
+
+
+def test_the_projects_own_store_can_be_named_at_first_and_not_later(tmp_path, monkeypatch):
+    root = new_project(tmp_path)
+    with monkeypatch.context() as at_first:
+        at_first.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{root}/mlflow.db")
+        run(root)
+    assert run(root)["decision"] == "unchanged"
 
 
 @pytest.mark.parametrize(("change", "message"), [({"format": 2}, "format 2"), ({"entries": 5}, "damaged")])

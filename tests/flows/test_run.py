@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import mlflow
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from prefect import get_client
 from projects import (
+    ROLES,
     actions,
     add_month,
     alias,
@@ -120,6 +122,23 @@ def test_a_blocked_run_reports_only_what_it_reached_and_keeps_the_champion(proje
     edit_params(project, checks={"quarantine": True})
     assert run(project)["counts"]["quarantined"] == 100
     assert len(pd.read_csv(project / "artifacts/quarantine/quarantined.csv")) == 100
+
+
+def test_outcomes_do_not_ripen_in_an_old_file_when_a_new_one_comes(tmp_path):
+    def export(number, written):
+        frame = month(number).assign(day=pd.Timestamp(written) - pd.to_timedelta(np.arange(4000) % 40, "D"))
+        add_month(tmp_path, number, frame)
+        os.utime(tmp_path / f"data/month-0{number}.csv", (pd.Timestamp(f"{written} 12:00").timestamp(),) * 2)
+        return frame
+
+    changes = {"outcome_window_days": 10, "path": "**/month-*.csv"}
+    root = new_project(tmp_path, export(1, "2025-03-01"), (*ROLES, "--date", "day"), data=changes)
+    export(1, "2025-03-01")
+    export(2, "2025-05-01")
+    found = run(root)
+    assert found["counts"]["immature"] == pytest.approx(2000, abs=200)  # a time zone may move the day
+    assert run(root)["decision"] == "unchanged"
+    assert "predictions: identical" in liftgate(root, "rerun", found["run_id"]).out
 
 
 def test_a_moved_project_with_a_chinese_path_and_no_git_keeps_working(project, tmp_path):

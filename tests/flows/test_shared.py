@@ -63,14 +63,18 @@ def test_a_fresh_clone_reads_the_record_scores_and_races_and_both_outlast_the_se
 def test_an_outage_in_the_middle_of_a_run_is_retried_and_a_lasting_one_loses_nothing(project, monkeypatch):
     from liftgate.registry.tracking import Tracking
 
-    outages, claim = [OutageError("MLflow is not available.")] * 3, Tracking.claim
+    def fail(name, times):
+        outages, call = [OutageError("MLflow is not available.")] * times, getattr(Tracking, name)
 
-    def unreliable(*arguments):
-        if outages:
-            raise outages.pop()
-        return claim(*arguments)
+        def unreliable(*arguments):
+            if outages:
+                raise outages.pop()
+            return call(*arguments)
 
-    monkeypatch.setattr(Tracking, "claim", unreliable)
+        monkeypatch.setattr(Tracking, name, unreliable)
+
+    fail("claim", 2)
+    fail("set_alias", 1)  # after the commit
     prepare_promotion(project)
     with pytest.raises(OutageError):
         retrain(str(project), retry_seconds=(0,))

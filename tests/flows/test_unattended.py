@@ -74,5 +74,5 @@ def test_people_hear_once_of_silence_a_promotion_a_block_and_a_crash(project, in
     run(project, status=3)
     run(project, status=3)
     add_month(project, 3, month(3).drop(columns="orders"))
-    liftgate(project, "run", status=2)
+    assert "holdout.key" in liftgate(project, "run", status=2).err
     assert inbox == [f"liftgate coupons: {event}" for event in ("silent", "promoted", "blocked", "crashed")]

@@ -1,9 +1,12 @@
-"""Writes the models of a new format, once: `python tests/released/make.py`. Never rewrite a released one."""
+"""Writes a new format's files, once: `cd tests; python -m released.make`. Never rewrite a released one."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import projects
 
 from liftgate import Experiment, UpliftModel, storage
 
@@ -38,9 +41,32 @@ def observational(frame, random):
     return model.fit(Experiment(frame.assign(w=w * 1, y=y), **roles))
 
 
+def project(target):
+    """A ledger with a promotion, a rejection, an override, a rollback and a block."""
+    with tempfile.TemporaryDirectory() as folder, projects.shared_prefect(Path(folder)):
+        root = projects.new_project(Path(folder) / "coupons", targeting={"value": 30, "cost": 2})
+        first = projects.run(root)["run_id"]
+        projects.edit_params(root, seed=1)
+        projects.run(root)
+        projects.liftgate(root, "promote", 2, "--reason", "A trial.")
+        projects.liftgate(root, "rollback")
+        projects.edit_params(root, seed=2)
+        projects.run(root)
+        projects.add_month(root, 2, pd.concat([projects.month(2)] * 2))
+        projects.run(root, status=3)
+        pd.read_csv(root / "customers.csv").head(40).to_csv(root / "customers.csv", index=False)
+        projects.scores(root)
+        shutil.rmtree(root / ".liftgate/registry/models/2")
+        shutil.copytree(root / ".liftgate/registry", target / "registry")
+        (target / "history.json").write_text(projects.liftgate(root, "history", "--json").out, "utf-8")
+        for name in ("params.yaml", "customers.csv", "scores.csv", f"mlruns/{first}/artifacts/receipt.json"):
+            shutil.copy(root / name, target)
+
+
 if __name__ == "__main__":
     folder, random = Path(__file__).parent / f"format{storage.FORMAT}", np.random.default_rng(0)
     folder.mkdir()
+    project(folder / "project")
     frame = table(1200, random)
     new = table(60, random).assign(id=np.arange(1170, 1230))
     new.loc[0, "shop"] = "unseen"

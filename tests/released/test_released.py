@@ -1,13 +1,18 @@
-"""Models saved by every released format load, and predict what they did."""
+"""What every released format stored still opens, and predicts what it did."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from projects import history, scores
 
 from liftgate import Experiment, UpliftModel
+from liftgate.params.load import load_params
+from liftgate.registry.ledger import Ledger
+from liftgate.registry.receipt import Receipt
 
 HERE = Path(__file__).parent
 FOLDERS = [HERE / "format1" / name for name in ("model", "trial")]
@@ -26,6 +31,18 @@ def test_it_predicts_the_same_and_knows_its_units(folder):
             assert found[name].astype(str).tolist() == column.astype(str).tolist(), name
     data = Experiment(units.assign(w=units.id % 2, y=0), treatment="w", outcome="y", id="id")
     np.testing.assert_array_equal(model.seen(data), units.id < 1200)
+
+
+def test_a_projects_params_ledger_and_champion_open_and_score_the_same(tmp_path):
+    stored = HERE / "format1/project"
+    root = shutil.copytree(stored, tmp_path / "project")
+    shutil.copytree(stored / "registry", root / ".liftgate/registry")
+    assert history(root) == json.loads((stored / "history.json").read_bytes())
+    pd.testing.assert_frame_equal(scores(root), pd.read_csv(stored / "scores.csv"), atol=1e-5)
+    ledger = Ledger.read((stored / "registry/ledger.json").read_bytes(), "The ledger")
+    assert (ledger.succession, ledger.spending["attempt"], len(ledger.fallback.uplift)) == ([1], 1, 1)
+    receipt = Receipt.read((stored / "receipt.json").read_bytes(), "The receipt")
+    assert load_params(receipt.params.encode()).data.outcome == "purchased"
 
 
 def filled_fields(stored):

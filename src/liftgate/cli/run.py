@@ -29,7 +29,8 @@ def run(require_promotion: bool) -> None:
     from liftgate.project import Project
 
     project = Project.here()
-    find_files(project.params.data.path, project.root)  # the commonest mistakes, before any server starts
+    if not project.params.notify.blocks:  # otherwise the flow must meet a missing file, and tell people
+        find_files(project.params.data.path, project.root)
     say(f"Running {project.params.name}")
     with prefect_server(project) as server:
         with timed("start"):

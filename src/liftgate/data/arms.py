@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from liftgate.data.cells import CellError
 from liftgate.data.values import as_numbers, label_codes, label_key
 from liftgate.errors import InputError, listing, require_columns, suggestion
 
@@ -29,7 +30,9 @@ def number_arms(column: pd.Series, control: str | None) -> tuple[NDArray[np.intp
     try:
         first = _find_control(labels, control, str(column.name))
     except InputError as error:
-        raise InputError(f"{error}{_gaps_note(codes)}") from None
+        raise CellError(
+            f"{error}{_gaps_note(codes)}", f"Column {column.name!r} has no control arm."
+        ) from None
     order = [first, *(code for code in range(len(labels)) if code != first)]
     return np.append(np.argsort(order), -1)[codes], tuple(labels[code] for code in order)
 

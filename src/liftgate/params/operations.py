@@ -6,14 +6,14 @@ from pydantic import PositiveInt
 
 from liftgate.params.section import Section
 
-Event = Literal["promoted", "awaiting_approval", "retired", "blocked", "crashed", "silent"]
+Event = Literal["promoted", "awaiting_approval", "retired", "stuck", "blocked", "crashed", "silent"]
 
 
 class NotifyParams(Section):
     blocks: tuple[str, ...] = ()
     """Prefect notification blocks to tell, each as `type/name`, such as `slack-webhook/growth`."""
     events: tuple[Event, ...] = get_args(Event)
-    """What to tell them of. `silent` means that no new data has come."""
+    """What to tell them of. `stuck`: the champion cannot be compared. `silent`: no new data has come."""
     silent_days: PositiveInt = 45
     """How many days without new data count as silence."""
 

@@ -43,6 +43,7 @@ class Entry(Stored):
     by: str | None = None  # the account behind an override or a rollback
     run_id: str | None = None
     fingerprint: str | None = None  # of the run's data, params and code
+    champion_lost: bool = False  # it was rejected since the champion could not be loaded
     data_hash: str | None = None
     challenger: str | None = None  # a digest of its predictions on the holdout
     spending: dict[str, Any] | None = None  # the gate's count of tries

@@ -22,7 +22,7 @@ from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 from sqlalchemy import URL
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from liftgate.errors import InputError, OutageError
 from liftgate.files import replacing
@@ -58,8 +58,8 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
             return call(*args, **kwargs)
         except (
             MlflowException,
-            OperationalError,
-            sqlite3.OperationalError,
+            DatabaseError,
+            sqlite3.Error,
             requests.RequestException,
         ) as error:
             cause = re.sub(r"//[^/@\s]*@", "//", _root_cause(error))[:300]  # no passwords
@@ -67,7 +67,7 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
                 raise AbsentError(cause) from error
             raise OutageError(
                 f"MLflow is not available: {cause}\n"
-                "Check its server (MLFLOW_TRACKING_URI) and the disk, then run the command again."
+                "Check its server (MLFLOW_TRACKING_URI) or the project's mlflow.db, and the disk. Then try again."
             ) from error
 
     return translated

@@ -3,7 +3,7 @@
 import io
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
@@ -44,7 +44,8 @@ def open_repo(project: Project) -> Iterator[Any]:
     except sqlite3.OperationalError as error:
         raise OutageError(f"DVC cannot write its records ({error}). Free some disk space.") from error
     except DvcException as error:
-        raise InputError(f"DVC cannot use this project: {error}") from error
+        remedy = "\nDelete dvc.lock: the next run writes it again." if "dvc.lock" in str(error) else ""
+        raise InputError(f"DVC cannot use this project: {error}{remedy}") from error
 
 
 @contextmanager
@@ -58,7 +59,7 @@ class Graph:
         params = YAML(typ="safe").load(project.params_text)
         _refuse_bare_dates(params)
         self._lock_file = project.root / "dvc.lock"
-        self._needs = repo.index.graph
+        self._needs, self._hashes = repo.index.graph, repo.state.hashes
         self._stages = {
             stage.name: stage for stage in repo.index.stages if str(stage.cmd).startswith(_COMMAND)
         }
@@ -93,6 +94,15 @@ class Graph:
         # DVC rewrites dvc.lock in place, and cannot start from one that a crash cut short.
         self._locked.update(_as_entries(to_lockfile(stage)))
         write_text(self._lock_file, "schema: '2.0'\nstages:\n" + "".join(self._locked.values()))
+
+    def forget(self, files: Iterable[Path]) -> None:
+        """Hash these again. DVC would trust their size and time, which an export can keep."""
+        for file in files:
+            self._hashes.pop(str(file), None)
+
+    def file_count(self, name: str) -> int:
+        """How many files DVC sees in a stage's first output."""
+        return int(self._stages[name].outs[0].meta.nfiles or 0)
 
     def output_hash(self, name: str) -> str:
         """The hash of a stage's first output."""

@@ -10,9 +10,18 @@ from liftgate.files import write_text
 from liftgate.params.project import Params
 from liftgate.params.render import render_params
 
+_TRACKED = ("!/params.yaml", "!/dvc.yaml", "!/dvc.lock")  # DVC refuses them if an outer rule ignores them
 _IGNORED = {
-    ".gitignore": ("/.liftgate/", "/artifacts/", "/reports/", "/mlflow.db*", "/mlruns/", ".partial-*"),
-    ".dvcignore": ("__pycache__", ".partial-*", "/.liftgate", "/.venv", "/mlruns"),
+    ".gitignore": (
+        "/.liftgate/",
+        "/artifacts/",
+        "/reports/",
+        "/mlflow.db*",
+        "/mlruns/",
+        ".partial-*",
+        *_TRACKED,
+    ),
+    ".dvcignore": ("!/artifacts/**", "__pycache__", ".partial-*", "/.liftgate", "/.venv", "/mlruns"),
     ".dvc/.gitignore": ("/config.local", "/tmp", "/cache"),
 }
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
@@ -44,6 +53,8 @@ def _set_up_git(root: Path) -> None:
     """`dvc exp` and the diffs need a commit. A repository that is already there is left to its owner."""
     if shutil.which("git") is None:
         write_text(root / ".dvc/config.local", "[core]\n    no_scm = true\n")
+    elif (root / ".git").exists():
+        return
     elif not _git(root, "rev-parse", "--git-dir") or _git(root, "check-ignore", "params.yaml"):
         _git(root, "init")
         _git(root, "add", "params.yaml", "dvc.yaml", "prefect.yaml", ".dvc/config", *_IGNORED)
