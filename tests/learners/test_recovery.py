@@ -74,6 +74,17 @@ def test_yes_or_no_outcomes_give_differences_of_probabilities(effect):
     assert error(estimates.baseline, campaign.baseline) < 0.04
 
 
+@pytest.mark.parametrize("lower_is_better", [False, True])
+def test_the_treated_outcome_stays_a_probability(lower_is_better):
+    frame, random = units(2000)
+    w = random.integers(0, 2, 2000)
+    frame = frame.assign(w=w, y=(random.random(2000) < sigmoid(3 * frame.x0 + 5 * w - 2.5)).astype(int))
+    model = quick(effects="linear").fit(experiment(frame, lower_is_better=lower_is_better))
+    for name, estimates in model.estimate_each(frame).items():
+        treated = estimates.baseline + estimates.sign * estimates.uplift[:, 0]
+        assert np.abs(treated - 0.5).max() <= 0.5, name
+
+
 def test_each_of_several_arms_gets_its_own_effect():
     campaign = simulate(6000, arms={"none": 0.4, "coupon": 0.4, "call": 0.2}, outcome="continuous")
     model = quick().fit(campaign.experiment())
@@ -147,6 +158,27 @@ def test_a_cluster_s_own_luck_is_not_learned_as_an_effect():
 def test_larger_data_finds_steps_and_products(rows):
     frame, truth = trial(rows, effect=lambda frame: frame.x0 * frame.x1 + (frame.x2 > 0.5), features=5)
     assert error(uplift(UpliftModel().fit(experiment(frame)), frame), truth) < 0.15
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda frame: np.sign(frame.x0 * frame.x1 * frame.x2),
+        lambda frame: np.where((frame.x0.abs() < 0.674) == (frame.x1.abs() < 0.674), 1, -1),
+    ],
+    ids=["three signs", "two bands"],
+)
+def test_an_interaction_that_nothing_simpler_hints_at_is_found(effect):
+    frame, truth = trial(6000, effect=effect, features=8)
+    assert error(uplift(quick(learners=["r"]).fit(experiment(frame)), frame), truth) < 0.8 * truth.std()
+
+
+def test_a_deep_step_in_larger_data_is_left_to_trees():
+    def box(frame):
+        return 3 * ((frame.x0 > 0) & (frame.x1 > -0.3) & (frame.x2 < 0.4) & (frame.x3 > -0.5))
+
+    frame, truth = trial(SMALL + 4000, effect=box, features=5)
+    assert error(uplift(UpliftModel(learners=["r"]).fit(experiment(frame)), frame), truth) < 0.27
 
 
 def test_rare_levels_of_a_large_category_are_learned():

@@ -99,4 +99,7 @@ class Ensemble:
             for name in names
         }
         baseline = np.asarray(sum(weight * units.mean(name, 0) for name, weight in self.baseline.items()))
+        if self.means[POOLED].models[0].logit:  # a regression on differences can overshoot a probability
+            low, high = -baseline[:, None], 1 - baseline[:, None]
+            effects = {name: effect.clip(low, high) for name, effect in effects.items()}
         return Scores(effects, baseline, self.assignment.supported(units.values, units.probabilities))

@@ -72,7 +72,9 @@ class Families:
             if not any(model.forests for model in mended.models):
                 return found
         found["splines+xgboost"] = mended
-        if self.effort.thorough:
+        # Much mending means sharp steps, which trees fit better without the splines' ripples under them.
+        rounds = len(mended.models[0].forests[0].leaves)
+        if rounds >= self.effort.mending_for_trees:
             found["xgboost"] = self._boosted(self.constant, bins)
         return found
 

@@ -1,6 +1,7 @@
 """The defaults that follow the data's size."""
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from liftgate.params.model import Base
 
@@ -15,10 +16,11 @@ class Effort:
     """What `auto` tries. Few rows repay every family; with many, splines leave little for the others."""
 
     folds: int
-    thorough: bool  # whether the kernel, the curves alone and trees alone are candidates too
+    thorough: bool  # whether the kernel and the curves alone are candidates too
     searches: int  # for products of terms
     factors: int  # the most terms that a search tries
     tree_rows: tuple[int, ...]  # the most that a fold's trees see; the next is tried only if they helped
+    mending_for_trees: float  # the rounds of trees on the splines from which trees alone are a candidate too
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,14 @@ class Trees:
 
 def effort(rows: int) -> Effort:
     if rows <= SMALL:
-        return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=(rows,))
+        return Effort(folds=4, thorough=True, searches=4, factors=160, tree_rows=(rows,), mending_for_trees=0)
     if rows <= LARGE:
-        return Effort(folds=3, thorough=False, searches=3, factors=96, tree_rows=(50_000,))
-    return Effort(folds=2, thorough=False, searches=3, factors=64, tree_rows=(25_000, 125_000))
+        return Effort(
+            folds=3, thorough=False, searches=3, factors=96, tree_rows=(50_000,), mending_for_trees=16
+        )
+    return Effort(
+        folds=2, thorough=False, searches=3, factors=64, tree_rows=(25_000, 125_000), mending_for_trees=inf
+    )
 
 
 def ramp_count(features: int, rows: int) -> int:

@@ -1,11 +1,13 @@
 """Penalised splines: a curve for each feature, and products of features. What does not matter drops out."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from liftgate.learners.arrays import Floats, Indices
-from liftgate.learners.basis import Basis
+from liftgate.learners.basis import BENDS, Basis
+from liftgate.learners.hidden import hidden_interaction
 from liftgate.learners.interactions import Search
 from liftgate.learners.predictor import Predictor, combine
 from liftgate.learners.ridge import (
@@ -21,6 +23,7 @@ from liftgate.learners.terms import ONE, LevelEffects, level_codes
 
 _CURVATURE_ROWS = 12_000  # enough to know how terms overlap; the pull on them always comes from every row
 _MOST_TERMS = 320
+_HINT = 0.03  # a coefficient that wins its features a place in the search, and hardly moves the fit
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,36 @@ def fit_linear(sample: Sample, basis: Basis) -> Splines:
 def add_products(sample: Sample, fit: Splines, searches: int, most_factors: int) -> Splines:
     """Add the products of two or three terms that the residuals call for, and refit, until none is left."""
     small = sample.at_most(2 * _CURVATURE_ROWS)
+    fit = _searched(sample, small, fit, searches, most_factors)
+    for _ in range(searches):
+        hidden = hidden_interaction(small, fit.basis, fit.coefficients, fit.noise)
+        if not len(hidden):
+            break
+        hinted = _hinted(fit, hidden)
+        grown = _searched(sample, small, hinted, searches, most_factors)
+        if len(grown.basis) == len(hinted.basis):
+            break
+        fit = grown
+    return fit
+
+
+def _hinted(fit: Splines, terms: Indices) -> Splines:
+    """With a slight product of each two of `terms`, for the search to build on."""
+    basis = fit.basis
+    middles = [_middle_bend(basis, term) for term in terms]
+    pairs = {(max(pair), min(pair), ONE) for some in (terms, middles) for pair in combinations(some, 2)}
+    factors = np.array(sorted(pairs))
+    hinted = basis.with_products(factors, np.ones(len(factors)))
+    return Splines(hinted, np.append(fit.coefficients, np.full(len(factors), _HINT)), fit.noise)
+
+
+def _middle_bend(basis: Basis, term: int) -> int:
+    """The term most like a step at the feature's median."""
+    bends = np.flatnonzero((basis.role == BENDS) & (basis.terms.column == basis.terms.column[term]))
+    return int(np.median(bends)) if len(bends) else term
+
+
+def _searched(sample: Sample, small: Sample, fit: Splines, searches: int, most_factors: int) -> Splines:
     for _ in range(searches):
         search = Search(fit.basis, fit.coefficients, fit.noise, most_factors)
         factors, sizes, totals = search.run(sample, small)
