@@ -8,7 +8,7 @@ run: .venv/.installed
 	.venv/bin/liftgate run
 
 test: .venv/.installed
-	.venv/bin/pytest --numprocesses 2 --dist loadgroup
+	.venv/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.installed
 	.venv/bin/ruff check .

@@ -69,7 +69,7 @@ def _default(value: object) -> str:
 
 
 def _commands() -> Iterator[str]:
-    top = click.Context(liftgate, info_name="liftgate", terminal_width=108, max_content_width=108)
+    top = click.Context(liftgate, info_name="liftgate", terminal_width=108, **liftgate.context_settings)
     for name in liftgate.list_commands(top):
         command = liftgate.get_command(top, name)
         if not command.hidden:

@@ -12,6 +12,7 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_API_", "ML
     del os.environ[name]
 _HOME = tempfile.TemporaryDirectory()
 os.environ.update(
+    OMP_WAIT_POLICY="PASSIVE",  # two test processes share two cores
     PREFECT_HOME=_HOME.name,
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
     PREFECT_LOGGING_TO_API_BATCH_INTERVAL="0.1",

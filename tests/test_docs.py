@@ -41,7 +41,8 @@ def test_yaml_examples_are_valid_params(page):
 
 def test_links_lead_to_files_and_headings():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        prose = re.sub("```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", prose):
             file = page.parent / target if target else page
             assert file.exists(), f"{page.name} links to {target}"
             if anchor:

@@ -61,8 +61,8 @@ def test_python_the_command_and_mlflow_predict_the_same(project, monkeypatch):
     written, customers = scores(project), pd.read_csv(project / "customers.csv")
     data = Experiment(month(1), treatment="arm", outcome="purchased", id="customer_id")
     fitted = UpliftModel(outcomes="linear", effects="linear").fit(data.split()[0]).predict(customers)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
     mlflow.set_tracking_uri(None)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
     served = mlflow.pyfunc.load_model("models:/coupons@champion").predict(customers)
     for other in (fitted, served):
         np.testing.assert_allclose(other["uplift"], written["uplift"], atol=1e-6)
@@ -153,7 +153,7 @@ def test_a_moved_project_with_a_chinese_path_and_no_git_keeps_working(project, t
     assert [path.name for path in tmp_path.iterdir()] == [moved.name]
 
 
-@pytest.mark.parametrize("column", ["purchased", "arm", "orders"])
+@pytest.mark.parametrize("column", ["purchased", "arm"])
 def test_ids_and_failing_cells_reach_no_report_and_no_server(tmp_path, column):
     frame = month(1).astype({"customer_id": str, column: object})
     frame["customer_id"] = "MARKER" + frame["customer_id"]

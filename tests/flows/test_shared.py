@@ -53,7 +53,7 @@ def test_a_fresh_clone_reads_the_record_scores_and_races_and_both_outlast_the_se
         assert history(clone) == history(root) != []
         pd.testing.assert_frame_equal(scores(clone), scores(root))
         assert "predictions: identical" in liftgate(root, "rerun", first["run_id"]).out
-        assert_races_are_consistent(root, clone)
+        assert_races_are_consistent(root, clone, races=6)
         last = scores(clone)
     pd.testing.assert_frame_equal(scores(clone), last)
     assert "MLflow is not available" in liftgate(clone, "rollback", status=1).err

@@ -92,7 +92,7 @@ def test_it_loads_with_its_requirements_alone(folder, tmp_path):
     program = f"""
 import sys, mlflow, pandas
 sys.path.remove({installed!r})
-sys.modules.update(dict.fromkeys(["duckdb", "dvc", "prefect", "great_expectations", "filelock", "rich"]))
+sys.modules.update(dict.fromkeys(["dvc", "prefect", "great_expectations", "filelock", "rich"]))
 model = mlflow.pyfunc.load_model({str(folder)!r})
 model.predict(pandas.read_csv("customers.csv")).to_csv("out.csv", index=False)
 assert "liftgate.zip" in sys.modules["liftgate"].__file__

@@ -67,7 +67,7 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
                 raise AbsentError(cause) from error
             raise OutageError(
                 f"MLflow is not available: {cause}\n"
-                "Check its server (MLFLOW_TRACKING_URI) or the project's mlflow.db, and the disk. Then try again."
+                "Check the disk, and its server (MLFLOW_TRACKING_URI) or mlflow.db. Then try again."
             ) from error
 
     return translated
