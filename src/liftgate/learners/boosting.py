@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from liftgate.learners.arrays import cores, in_threads, thinned
+from liftgate.learners.arrays import Floats, cores, in_threads, thinned
 from liftgate.learners.forest import Forest, from_xgboost
 from liftgate.learners.predictor import Predictor
 from liftgate.learners.sample import Sample
@@ -26,14 +26,18 @@ class _Matrix(xgboost.QuantileDMatrix):
 
 
 class Bins:
-    """Some columns of a fold's training rows, cut into XGBoost's histogram bins."""
+    """Some columns of a fold's training rows, cut into XGBoost's histogram bins when first needed."""
 
     def __init__(
         self, train: Sample, own: Sample, levels: Sequence[int], columns: Sequence[int], most_rows: int | None
     ) -> None:
         self.train, self.own = (rows.at_most(most_rows or len(rows)) for rows in (train, own))
         self.columns, self.count = np.array(columns), bin_count(len(train))
-        values, levels = self.train.values[self.columns], [levels[column] for column in columns]
+        self._levels = [levels[column] for column in columns]
+        self.matrix: _Matrix | None = None
+
+    def cut(self) -> _Matrix:
+        values, levels = self.train.values[self.columns], self._levels
         types = ["c" if count else "q" for count in levels]
         binned = partial(_Matrix, feature_types=types, enable_categorical=True, max_bin=self.count, nthread=1)
         sketch = None
@@ -44,7 +48,7 @@ class Bins:
             ]
             sample = values[:, thinned(len(self.train), _SKETCH_ROWS)]
             sketch = binned(np.hstack([sample, np.array(every)], dtype=np.float32).T)
-        self.matrix = binned(values.T, ref=sketch)
+        return binned(values.T, ref=sketch)
 
 
 class _Fold:
@@ -52,8 +56,10 @@ class _Fold:
 
     def __init__(self, bins: Bins, start: Predictor, settings: dict[str, Any]) -> None:
         train = bins.train
+        if bins.matrix is None:
+            bins.matrix = bins.cut()
         bins.matrix.set_info(label=train.target, weight=train.weight, base_margin=start.margin(train.values))
-        self.bins, self.booster = bins, xgboost.Booster(settings, [bins.matrix])
+        self.bins, self.matrix, self.booster = bins, bins.matrix, xgboost.Booster(settings, [bins.matrix])
         self.values = np.ascontiguousarray(bins.own.values[bins.columns].T)
         self.margin = start.margin(bins.own.values)
 
@@ -62,7 +68,7 @@ class _Fold:
 
     def grow(self, first: int, stop: int) -> float:
         for number in range(first, stop):
-            self.booster.update(self.bins.matrix, number)
+            self.booster.update(self.matrix, number)
         if len(self.values):
             self.margin = self.booster.inplace_predict(
                 self.values,
@@ -80,25 +86,26 @@ class _Fold:
 
 def boost(
     bins: Sequence[Bins], starts: Sequence[Predictor], trees: Trees, seed: int
-) -> list[tuple[Forest, ...]]:
-    """For each fold, the trees that add to its start; none, if they would not help."""
+) -> tuple[list[tuple[Forest, ...]], list[Floats]]:
+    """For each fold, the trees that add to its start (none, if they would not help), and its own margins."""
     folds = in_threads(
         lambda k: _Fold(bins[k], starts[k], _settings(bins[k], trees, len(bins), derive_seed(seed, k))),
         range(len(bins)),
     )
     rows = sum(len(fold.own) for fold in bins)
     best_loss, best_rounds = sum(fold.loss() for fold in folds), 0
+    margins = [fold.margin for fold in folds]
     for first in range(0, trees.rounds, _ROUNDS_PER_LOOK):
         stop = min(first + _ROUNDS_PER_LOOK, trees.rounds)
         loss = sum(in_threads(partial(_Fold.grow, first=first, stop=stop), folds))
         # A gain must be worth a fitted parameter or so, or more trees only slow the scoring.
         if loss < best_loss - (1.0 if bins[0].train.logit else loss / rows):
-            best_loss, best_rounds = loss, stop
+            best_loss, best_rounds, margins = loss, stop, [fold.margin for fold in folds]
         elif stop - best_rounds >= trees.patience * _ROUNDS_PER_LOOK or (
             not best_rounds and loss > best_loss
         ):
             break
-    return [(fold.forest(best_rounds, trees.depth),) if best_rounds else () for fold in folds]
+    return [(fold.forest(best_rounds, trees.depth),) if best_rounds else () for fold in folds], margins
 
 
 def _settings(bins: Bins, trees: Trees, folds: int, seed: int) -> dict[str, Any]:

@@ -82,7 +82,8 @@ def _blend(
     from liftgate.learners.families import Families  # scoring needs none of what this imports
 
     seed = training.seed_for(task.name)
-    candidates = Families(splits, task.features, base, training.effort, seed).candidates(task.by_trees)
+    cut = training.bins[task.rows.tobytes()] if task.features is training.features else []
+    candidates = Families(splits, task.features, base, training.effort, seed, cut).candidates(task.by_trees)
     margins = np.array([np.concatenate(candidate.margins) for candidate in candidates.values()])
     target = np.concatenate([own.target for _, own in splits])
     weights = blend_weights(margins, target, task.weight, task.logit, training.units[task.rows], _DRAWS, seed)

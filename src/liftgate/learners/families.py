@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,8 +34,16 @@ class Candidate:
 
 class Families:
     def __init__(
-        self, splits: Sequence[Split], features: Features, base: Base, effort: Effort, seed: int
+        self,
+        splits: Sequence[Split],
+        features: Features,
+        base: Base,
+        effort: Effort,
+        seed: int,
+        cut: list[Any],
     ) -> None:
+        """`cut` keeps each fold's bins of all columns, for later tasks on the same rows."""
+        self.cut = cut
         self.splits, self.features, self.base, self.effort, self.seed = splits, features, base, effort, seed
 
     def candidates(self, by_trees: bool) -> dict[str, Candidate]:
@@ -104,7 +112,12 @@ class Families:
     @property
     def xgboost(self) -> Candidate:
         every = set(range(len(self.features.levels)))
-        return self._boosted(self.constant, self._bins([every] * len(self.splits), None))
+        bins = self._bins([every] * len(self.splits), None)
+        for fold, matrix in zip(bins, self.cut, strict=False):
+            fold.matrix = matrix
+        boosted = self._boosted(self.constant, bins)
+        self.cut[:] = [fold.matrix for fold in bins]
+        return boosted
 
     @property
     def sklearn(self) -> Candidate:
@@ -140,13 +153,15 @@ class Families:
         from liftgate.learners.boosting import boost
 
         rows = len(bins[0].train) + len(bins[0].own)
-        forests = boost(bins, start.models, tree_settings(rows, self.base), self.seed)
-        margins = in_threads(
-            lambda k: (
-                start.margins[k] + sum(forest.predict(self.splits[k][1].values) for forest in forests[k])
-            ),
-            range(len(bins)),
-        )
+        forests, watched = boost(bins, start.models, tree_settings(rows, self.base), self.seed)
+
+        def own_margins(k: int) -> Floats:
+            own = self.splits[k][1]
+            if len(watched[k]) == len(own):
+                return watched[k]
+            return start.margins[k] + sum(forest.predict(own.values) for forest in forests[k])
+
+        margins = in_threads(own_margins, range(len(bins)))
         return Candidate(
             [replace(model, forests=grown) for model, grown in zip(start.models, forests, strict=True)],
             margins,

@@ -41,10 +41,11 @@ class Forest:
         """The sum of the leaves that each row reaches."""
         total = np.zeros(values.shape[1])
         tests, test_of_split = self._tests
-        for rows in blocks(len(total), test_of_split.size // 16, least=4096):
+        # Blocks are large, since threads that make many small calls only wait for each other.
+        for rows in blocks(len(total), test_of_split.size // 64, least=4096):
             right = _outcomes(tests, values[:, rows])
             width = rows.stop - rows.start
-            for trees in blocks(len(self.leaves), 16 * width, least=16):
+            for trees in blocks(len(self.leaves), 4 * width, least=16):
                 reached = _leaves_reached(right[test_of_split[:, trees]], width)
                 total[rows] += _sum_leaves(self.leaves[trees], reached)
         return total
@@ -110,7 +111,7 @@ def _outcomes(tests: list[tuple[int, Indices, Matrix]], values: Matrix) -> Bits:
 
     def by_rule() -> Iterator[Bits]:
         for rule, columns, thresholds in tests:
-            for some in blocks(len(columns), 8 * values.shape[1], least=16):
+            for some in blocks(len(columns), 2 * values.shape[1], least=16):
                 given, threshold = values[columns[some]], thresholds[some]
                 if rule == AT_LEAST_OR_MISSING:
                     yield ~np.packbits(given < threshold, axis=1)

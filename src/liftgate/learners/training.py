@@ -1,5 +1,6 @@
 """The rows as the learners see them: encoded, dealt into folds, and in an order of their own."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -54,6 +55,7 @@ class TrainingSet:
         self.folds = self.effort.folds
         self.order, self.fold, self.units = _deal(data, seed, self.folds)
         self.w, self.y, self.strata = data.w[self.order], data.y[self.order], data.strata[self.order]
+        self.bins: defaultdict[bytes, list[Any]] = defaultdict(list)  # XGBoost's, by the rows that they hold
 
     def __len__(self) -> int:
         return len(self.order)
