@@ -1,6 +1,7 @@
 """`python docs/generate.py` writes params.md and commands.md from the code."""
 
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 
 import click
@@ -69,9 +70,10 @@ def _default(value: object) -> str:
 
 
 def _commands() -> Iterator[str]:
-    top = click.Context(liftgate, info_name="liftgate", terminal_width=108, **liftgate.context_settings)
+    top = click.Context(liftgate, info_name="liftgate", terminal_width=108)
     for name in liftgate.list_commands(top):
-        command = liftgate.get_command(top, name)
+        command = copy(liftgate.get_command(top, name))
+        command.add_help_option = False
         if not command.hidden:
             yield f"## `{name}`\n\n```text\n{command.get_help(click.Context(command, top, name))}\n```\n"
 

@@ -1,4 +1,4 @@
-"""Kills `liftgate run` at a chosen point, and checks what it leaves.
+"""Kills `liftgate run`, or its MLflow server, at a chosen point, and checks what it leaves.
 
 `python tests/faults.py` is the whole sweep. With `--small-disk FOLDER`, a folder on a file system of tens
 of megabytes that may be filled, it also runs out of space at many points.
@@ -17,8 +17,10 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
+import psutil
 from projects import (
     actions,
     add_month,
@@ -26,6 +28,7 @@ from projects import (
     copy_project,
     edit_params,
     history,
+    mlflow_server,
     month,
     new_project,
     run,
@@ -33,10 +36,12 @@ from projects import (
     shared_prefect,
     store,
     summary,
+    wait_for,
 )
 
 from liftgate import UpliftModel
 from liftgate.cli.main import main
+from liftgate.cli.processes import free_port
 from liftgate.errors import OutageError
 from liftgate.files import PARTIAL_PREFIX
 from liftgate.flows.overrides import promote_by_hand
@@ -201,7 +206,31 @@ def sweep_disk(template, disk, before, expected, points=12):
     shutil.rmtree(root)
 
 
-def sweep(points, disk):
+def sweep_outages(folder, expected):
+    """A shared MLflow server is killed while the run is paused at a call, and comes back after the run."""
+    template, port = folder / "shared", free_port()
+    with patch.dict(os.environ, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{port}"):
+        with mlflow_server(new_project(template / "coupons").parent, port=port):
+            run(template / "coupons")
+            before = scores(prepare_promotion(template / "coupons"))
+        for index, call in enumerate(CALLS[1:]):
+            copy = copy_project(template, folder / f"outage-{index}")
+            root = copy / "coupons"
+            with mlflow_server(copy, port=port):
+                process = start_run(root, call, signal.SIGSTOP)
+                wait_for(lambda pid=process.pid: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+            while process.is_alive():  # a retry is paused again
+                os.kill(process.pid, signal.SIGCONT)
+                process.join(0.2)
+            said = (root / "output.txt").read_text()
+            assert (process.exitcode, "Traceback" in said, "MLflow is not" in said) == (1, False, True), said
+            assert any(scores(root).equals(whole) for whole in (before, expected))
+            with mlflow_server(copy, port=port):
+                pd.testing.assert_frame_equal(assert_next_run_finishes(root), expected)
+            print(f"MLflow gone at {call}: recovered", flush=True)
+
+
+def sweep(points, outages, disk):
     with tempfile.TemporaryDirectory() as temporary, shared_prefect(Path(temporary)):
         folder = Path(temporary)
         template = new_project(folder / "template")
@@ -212,6 +241,8 @@ def sweep(points, disk):
         expected, writes = scores(whole), int((whole / "writes.txt").read_text())
         if points:
             sweep_signals(template, folder, before, expected, writes, points)
+        if outages:
+            sweep_outages(folder, expected)
         if disk:
             sweep_disk(template, disk, before, expected)
 
@@ -219,6 +250,7 @@ def sweep(points, disk):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=24, help="how many of the run's writes to stop at")
+    parser.add_argument("--outages", action=argparse.BooleanOptionalAction, default=True, help="of MLflow")
     parser.add_argument("--small-disk", type=Path, metavar="FOLDER")
     options = parser.parse_args()
-    sweep(options.points, options.small_disk)
+    sweep(options.points, options.outages, options.small_disk)
