@@ -3,6 +3,7 @@ import os
 import shutil
 
 import pandas as pd
+from manual import ROOT
 from projects import actions, add_month, edit_params, git, liftgate, month, run, scores, shell, summary
 
 from liftgate import UpliftModel
@@ -16,6 +17,17 @@ def test_dvc_sees_a_finished_run_as_clean_and_new_data_or_code_as_stale(project)
     link.unlink()
     link.write_text(upgraded)
     assert {"inputs", "snapshot", "stack"} <= set(json.loads(shell(project, "dvc", "status", "--json").out))
+
+
+def test_the_repository_itself_is_a_project_that_promotes(tmp_path):
+    for name in ("data", "src"):
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
+    (tmp_path / ".dvc").mkdir()
+    for name in ("params.yaml", "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    git(tmp_path, "init")
+    assert run(tmp_path)["decision"] == "promoted"
+    assert json.loads(shell(tmp_path, "dvc", "status", "--json").out) == {}
 
 
 def test_dvc_repro_alone_gives_the_same_model_and_leaves_the_champion(project):

@@ -61,7 +61,9 @@ class Graph:
         self._lock_file = project.root / "dvc.lock"
         self._needs, self._hashes = repo.index.graph, repo.state.hashes
         self._stages = {
-            stage.name: stage for stage in repo.index.stages if str(stage.cmd).startswith(_COMMAND)
+            stage.name: stage
+            for stage in repo.index.stages
+            if Path(stage.path).parent == project.root and str(stage.cmd).startswith(_COMMAND)
         }
         for stage in self._stages.values():
             for tracked in stage.params:
