@@ -1,5 +1,6 @@
 """One function for each stage of dvc.yaml. Each loads, calls the library, and saves."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,7 +13,7 @@ from liftgate.checks.quarantine import rows_to_quarantine
 from liftgate.checks.suite import check_assumptions, check_data, check_overlap
 from liftgate.data.read import read_header, read_table
 from liftgate.errors import BlockedError, InputError, listing
-from liftgate.evaluation.run import evaluate_run
+from liftgate.evaluation.run import RunEvaluation, evaluate_run
 from liftgate.files import replacing, write_json, write_text
 from liftgate.findings import Finding
 from liftgate.learners.meta import Learner, fit_learner
@@ -88,6 +89,7 @@ def evaluate(work: Workspace) -> None:
     evaluated = evaluate_run(work.data, work.held_out, work.model, work.params)
     with replacing(work.path("evaluation")) as folder:
         evaluated.save(folder)
+        write_text(folder / "predictions.txt", _digest(work, evaluated))
     write_json(work.path("metrics.json"), headline_figures(evaluated.evaluation))
     models = evaluated.evaluation.models
     curves = {name: {point.depth: point.uplift.estimate for point in models[name].curve} for name in models}
@@ -119,6 +121,16 @@ def _conclude(work: Workspace, stage: str, findings: Sequence[Finding]) -> None:
     write_text(work.path(stage) / "findings.json", FINDINGS.dump_json(list(findings), indent=2).decode())
     if failed := [finding for finding in findings if finding.status == "fail"]:
         raise BlockedError("\n\n".join(f"Blocked: {finding}" for finding in failed))
+
+
+def _digest(work: Workspace, evaluated: RunEvaluation) -> str:
+    """Equal for two runs exactly when their models predict the same for the same holdout."""
+    holdout = evaluated.holdout
+    estimates = holdout.estimates if holdout else work.model.estimate(work.data.frame)
+    rows = work.data.row_hashes[holdout.rows] if holdout else work.data.row_hashes
+    order = np.argsort(rows)
+    parts = (rows, estimates.uplift, estimates.baseline, estimates.supported)
+    return hashlib.sha256(b"".join(part[order].tobytes() for part in parts)).hexdigest()
 
 
 def _edges(work: Workspace) -> pd.DataFrame | None:

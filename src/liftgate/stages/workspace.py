@@ -1,6 +1,5 @@
 """What the stages have saved, loaded on first use and then shared by the stages that follow."""
 
-import hashlib
 from collections.abc import Mapping
 from datetime import date
 from functools import cached_property
@@ -129,12 +128,6 @@ class Workspace:
         files = (self.path(stage) / "findings.json" for stage in stages)
         return [finding for file in files for finding in FINDINGS.validate_json(file.read_bytes())]
 
-    @cached_property
+    @property
     def predictions_digest(self) -> str:
-        """Equal for two runs exactly when their models predict the same for the same holdout."""
-        holdout = self.evaluated.holdout
-        estimates = holdout.estimates if holdout else self.model.estimate(self.data.frame)
-        rows = self.data.row_hashes[holdout.rows] if holdout else self.data.row_hashes
-        order = np.argsort(rows)
-        parts = (rows, estimates.uplift, estimates.baseline, estimates.supported)
-        return hashlib.sha256(b"".join(part[order].tobytes() for part in parts)).hexdigest()
+        return self.path("evaluation/predictions.txt").read_text()
