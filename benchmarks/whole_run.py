@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.peers import LARGE_TREES, fit_econml
 from benchmarks.publish import markdown_table, publish
 from benchmarks.scored_project import tool, trial
+from benchmarks.suites import PUBLIC_DATA
 
-PUBLIC_DATA = Path(os.environ.get("LIFTGATE_PUBLIC_DATA", Path(__file__).parents[2] / "shared/data"))
 EMPTY_FLOW = "from prefect import flow\nflow(lambda: None, name='empty')()"
 HILLSTROM = ("--treatment", "segment", "--control", "No E-Mail", "--outcome", "visit")
 HILLSTROM += ("--exclude", "conversion", "--exclude", "spend")

@@ -1,6 +1,6 @@
 """Simple functions of single features, from which the smooth models are built."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -88,10 +88,7 @@ class Additive:
         return set(self.terms.column.tolist())
 
     def predict(self, values: Matrix) -> Floats:
-        total = np.empty(values.shape[1])
-        for rows in self.terms.blocks(len(total)):
-            total[rows] = self.coefficients @ self.terms.expand(values[:, rows])
-        return total
+        return _weighted_sum(self, self.terms.expand, values)
 
 
 @dataclass(frozen=True)
@@ -107,12 +104,17 @@ class Products:
         return set(self.terms.column.tolist())
 
     def predict(self, values: Matrix) -> Floats:
-        total = np.empty(values.shape[1])
-        for rows in self.terms.blocks(len(total)):
-            total[rows] = self.coefficients @ multiply(
-                self.terms.expand(values[:, rows], self.mean), self.factors
-            )
-        return total
+        return _weighted_sum(self, self._expand, values)
+
+    def _expand(self, values: Matrix) -> Matrix:
+        return multiply(self.terms.expand(values, self.mean), self.factors)
+
+
+def _weighted_sum(part: Additive | Products, expand: Callable[[Matrix], Matrix], values: Matrix) -> Floats:
+    total = np.empty(values.shape[1])
+    for rows in part.terms.blocks(len(total)):
+        total[rows] = part.coefficients @ expand(values[:, rows])
+    return total
 
 
 @dataclass(frozen=True)
