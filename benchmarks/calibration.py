@@ -10,9 +10,10 @@ from numpy.random import Generator
 
 from benchmarks.designs import DESIGNS, Draw
 from benchmarks.publish import markdown_table, publish
-from liftgate.checks.balance import check_randomized_balance
+from liftgate.causal.propensity import fit_propensity
+from liftgate.causal.training import TrainingSet
+from liftgate.checks.balance import check_randomized_balance, measure_imbalance
 from liftgate.checks.drift import Profile, check_drift
-from liftgate.checks.imbalance import measure_imbalance
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
 from liftgate.checks.overlap import check_propensities
@@ -23,8 +24,6 @@ from liftgate.checks.suite import check_design
 from liftgate.checks.survey import Survey
 from liftgate.checks.table import arm_sizes
 from liftgate.findings import Finding
-from liftgate.learners.propensity import fit_propensity
-from liftgate.learners.training import TrainingSet
 from liftgate.params.checks import ChecksParams
 from liftgate.params.model import PropensityParams
 

@@ -20,8 +20,8 @@ import pyarrow.csv
 from benchmarks.publish import markdown_table, publish
 from benchmarks.suites import large_trial
 from liftgate import check
-from liftgate.data.ingest import as_experiment, read_training
-from liftgate.params.data import DataParams, Design, Feature
+from liftgate.experiment.ingest import as_experiment, read_training
+from liftgate.params.data import DataParams, DesignKind, Feature
 
 T = TypeVar("T")
 _BLOCK_ROWS = 50_000
@@ -31,7 +31,7 @@ class Shape(NamedTuple):
     rows: int
     numbers: int = 20
     levels: int = 0  # of one more feature, a category
-    design: Design = "randomized"
+    design: DesignKind = "randomized"
 
     def __str__(self) -> str:
         category = f" and a {self.levels:,}-level category" if self.levels else ""
@@ -72,7 +72,7 @@ def measure(path: Path, shape: Shape) -> dict[str, float]:
     features += [Feature(name="shop", type="category")] if shape.levels else []
     roles = {"treatment": "w", "outcome": "y", "id": "id", "allocation": {"0": 0.5, "1": 0.5}}
     params = DataParams(path=str(path), features=features, design=shape.design, **roles)
-    model = timed("model", lambda: import_module("liftgate.model").UpliftModel())
+    model = timed("model", lambda: import_module("liftgate.causal.model").UpliftModel())
     timed("expectations", lambda: import_module("great_expectations"))
     data = timed(
         "read", lambda: as_experiment(read_training([path], params, as_of=date.today()).frame, params)

@@ -8,10 +8,10 @@ import pandas as pd
 
 from benchmarks.publish import markdown_table, publish
 from liftgate import Experiment, UpliftModel, evaluate
-from liftgate.data.holdout import in_holdout
-from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.ranking import Targeting
 from liftgate.evaluation.run import evaluate_run
+from liftgate.evaluation.sample import cross_fit_sample
+from liftgate.experiment.identity import in_holdout
 from liftgate.params.project import Params
 
 ROLES = {"treatment": "w", "outcome": "y"}
@@ -39,7 +39,7 @@ def seconds(job, repeats=3):
 
 def our_jobs(frame, score):
     data = Experiment(frame, **ROLES)
-    robust = open_market(data, PARAMS.targeting, 0).robust
+    robust = cross_fit_sample(data, PARAMS.targeting, 0).robust
     held_out = in_holdout(data.unit_hashes, PARAMS.holdout.share)
     model = UpliftModel().fit(data.take(~held_out))
 

@@ -17,7 +17,7 @@ from benchmarks import peers
 from benchmarks.publish import markdown_table, publish
 from benchmarks.suites import Case, expit, large_trial
 from liftgate import UpliftModel
-from liftgate.learners.arrays import cores
+from liftgate.regression.arrays import cores
 
 PEERS_TREES = {"family": "xgboost", "depth": 6, "rate": 0.1, "rounds": 100}
 

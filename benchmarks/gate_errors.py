@@ -14,12 +14,11 @@ import pandas as pd
 from benchmarks.publish import markdown_table, publish
 from liftgate import Experiment
 from liftgate.estimates import Estimates
-from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.effects import average_effects
-from liftgate.evaluation.entry import Entry
-from liftgate.evaluation.policy import untargeted
+from liftgate.evaluation.sample import cross_fit_sample, untargeted
+from liftgate.evaluation.scored import ScoredModel
 from liftgate.gate.decision import decide
-from liftgate.gate.evidence import Duel, Evidence, Recent
+from liftgate.gate.evidence import Evidence, PairedComparison, Recent
 from liftgate.gate.gather import standing
 from liftgate.gate.spending import next_attempt
 from liftgate.params.data import Feature
@@ -144,7 +143,7 @@ def truths(setting):
 
 
 def intervals(entry, rival):
-    result, effect = entry.result(buckets=1), average_effects(entry.market.robust)["1"]
+    result, effect = entry.result(buckets=1), average_effects(entry.sample.robust)["1"]
     found = (
         effect.ate_interval,
         effect.att_interval,
@@ -155,11 +154,11 @@ def intervals(entry, rival):
     return (*found, result.uplift_at[30], result.policy_value, entry.less(rival)[0])
 
 
-def mistakes(setting, market, x, entry, rival, random):
+def mistakes(setting, sample, x, entry, rival, random):
     """Whether each wrong decision was made in this run. Every case sits on the boundary of its test."""
-    hashes, plain = market.tie_breaks, untargeted(market)
+    hashes, plain = sample.tie_breaks, untargeted(sample)
     blank = Evidence(
-        outcome="y", priced=False, rows=len(market), clustered=False, challenger=None, champion=None,
+        outcome="y", priced=False, rows=len(sample), clustered=False, challenger=None, champion=None,
         recent=None, untargeted=plain,
     )  # fmt: skip
 
@@ -171,22 +170,22 @@ def mistakes(setting, market, x, entry, rival, random):
         if champion:
             auuc, value = challenger.less(champion)
             curves = {"challenger_curve": (), "champion_curve": ()}
-            duel = Duel(rows=len(market), auuc=auuc, policy_value=value, new_share=0, **curves)
+            duel = PairedComparison(rows=len(sample), auuc=auuc, policy_value=value, new_share=0, **curves)
         evidence = blank.model_copy(update={"challenger": standing(challenger), "champion": duel})
         return decide(evidence, [], True, spending, GATE).promote
 
     def noise(signal):
-        return Entry(market, model(setting, signal, slope=0.1))
+        return ScoredModel(sample, model(setting, signal, slope=0.1))
 
     first = next_attempt(None, "0", hashes)
-    twins = [Entry(market, model(setting, (x[1] + tilt * x[3]) / 1.1)) for tilt in (0.1, -0.1)]
+    twins = [ScoredModel(sample, model(setting, (x[1] + tilt * x[3]) / 1.1)) for tilt in (0.1, -0.1)]
     spending, retried = None, False
     for attempt in range(RETRIES):
         spending = next_attempt(spending, str(attempt), hashes)
         retried = retried or promoted(noise(np.sin(random.normal(0, 4, 2) @ x[[0, 3]] + attempt)), spending)
     # When a send costs just what it earns on average, every policy that ignores x1 and x2 is worth the same.
-    even = replace(market, params=TargetingParams(cost=0.3 * setting.rate))
-    idle = Entry(even, model(setting, x[0]))
+    even = replace(sample, params=TargetingParams(cost=0.3 * setting.rate))
+    idle = ScoredModel(even, model(setting, x[0]))
     recent = Recent(period="", untargeted=untargeted(even), challenger=None, champion=standing(idle))
     health = decide(blank.model_copy(update={"recent": recent}), [], True, first, GATE)
     return {
@@ -206,12 +205,12 @@ def run_setting(setting, runs):
     for run in range(runs):
         random = np.random.default_rng(derive_seed(run, setting.name))
         data, x = draw(setting, random)
-        market = open_market(data, TargetingParams(**setting.money), seed=run)
-        x = x[:, market.rows]
-        entry, rival = (Entry(market, model(setting, x[place])) for place in (1, 2))
+        sample = cross_fit_sample(data, TargetingParams(**setting.money), seed=run)
+        x = x[:, sample.rows]
+        entry, rival = (ScoredModel(sample, model(setting, x[place])) for place in (1, 2))
         for (name, true), interval in zip(truth.items(), intervals(entry, rival), strict=True):
             covered[name].append(interval.low <= true <= interval.high)
-        for name, happened in mistakes(setting, market, x, entry, rival, random).items():
+        for name, happened in mistakes(setting, sample, x, entry, rival, random).items():
             decided[name].append(happened)
     return [
         {name: f"{100 * np.mean(flags):.1f}" for name, flags in table.items()} for table in (covered, decided)

@@ -9,10 +9,10 @@ import xgboost
 
 from benchmarks.publish import markdown_table, publish
 from liftgate import Experiment, UpliftModel, check, simulate
-from liftgate.data.encoding import Encoder
-from liftgate.data.simulate import Simulation, example_campaign, example_customers
 from liftgate.evaluation.results import Evaluation
 from liftgate.evaluation.run import evaluate_run
+from liftgate.experiment.encoding import Encoder
+from liftgate.experiment.simulate import Simulation, example_campaign, example_customers
 from liftgate.params.project import Params
 
 MONEY = {"value": 30, "cost": 0.5, "redemption_cost": 5}

@@ -17,9 +17,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.publish import markdown_table, publish
-from liftgate.data.encoding import Encoder
-from liftgate.data.ingest import as_experiment, read_training
-from liftgate.data.pinning import pin_columns
+from liftgate.experiment.encoding import Encoder
+from liftgate.experiment.ingest import as_experiment, read_training
+from liftgate.experiment.pinning import pin_columns
 from liftgate.params.data import Reading, Roles
 
 T = TypeVar("T")

@@ -21,7 +21,7 @@ BARE = """
 import sys
 from pathlib import Path
 import pyarrow as pa, pyarrow.csv, pyarrow.parquet
-from liftgate.data.read import read_batches
+from liftgate.io.read import read_batches
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from liftgate import Experiment
-from liftgate.data.holdout import in_holdout
 from liftgate.estimates import Estimates
 from liftgate.evaluation.contest import summarize
-from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.run import Holdout, RunEvaluation
+from liftgate.evaluation.sample import cross_fit_sample
+from liftgate.experiment.identity import in_holdout
 from liftgate.gate.gather import gather_evidence
 from liftgate.params.project import Params
 
@@ -115,7 +115,9 @@ class Run:
 
     @cached_property
     def _evaluated(self):
-        whole, part = (open_market(self.data, PARAMS.targeting, 0, rows) for rows in (None, self.held_out))
+        whole, part = (
+            cross_fit_sample(self.data, PARAMS.targeting, 0, rows) for rows in (None, self.held_out)
+        )
         estimates = self.model.estimate(self.data.frame.iloc[part.rows])
         holdout = Holdout(part.rows, part.robust.propensity, part.robust.means, estimates)
         return RunEvaluation(summarize(self.data, whole, {}), holdout)

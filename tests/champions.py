@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 
 from liftgate import UpliftModel, simulate
 from liftgate.estimates import AverageEffects
-from liftgate.files import write_text
+from liftgate.io.files import write_text
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record

@@ -43,14 +43,14 @@ from liftgate import UpliftModel
 from liftgate.cli.main import main
 from liftgate.cli.processes import free_port
 from liftgate.errors import OutageError
-from liftgate.files import PARTIAL_PREFIX
 from liftgate.flows.overrides import promote_by_hand
+from liftgate.io.files import PARTIAL_PREFIX
 from liftgate.project import Project
 
 _TRACKING = "liftgate.registry.tracking:Tracking"
 BEFORE_COMMIT, BEFORE_ALIAS = f"{_TRACKING}.claim", f"{_TRACKING}.set_alias"
 CALLS = (
-    "liftgate.stages.graph:Graph.commit",
+    "liftgate.pipeline.graph:Graph.commit",
     "mlflow:MlflowClient.create_model_version",
     f"{_TRACKING}.download",
     BEFORE_COMMIT,

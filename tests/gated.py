@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from liftgate import Experiment, UpliftModel
-from liftgate.data.holdout import in_holdout
 from liftgate.evaluation.run import evaluate_run
+from liftgate.experiment.identity import in_holdout
 from liftgate.gate.decision import decide
 from liftgate.gate.gather import gather_evidence
 from liftgate.gate.spending import next_attempt

@@ -5,7 +5,7 @@ import pandas as pd
 
 from liftgate.estimates import Estimates
 from liftgate.params.data import Feature, Roles
-from liftgate.targeting.calibration import Calibration
+from liftgate.policy.distribution import ScoreDistribution
 
 
 def planted_units(rows, arms=("a",), seed=0):
@@ -23,7 +23,9 @@ class Planted:
         self.arms, self.seed = ("control", *arms), seed
         self.roles = Roles(treatment="arm", outcome="y", id="id", lower_is_better=lower_is_better)
         self.inputs = tuple(Feature(name=n, type="number") for n in ("base", *(f"effect_{a}" for a in arms)))
-        self.calibration = Calibration.of(self.estimate(planted_units(10_000, arms, seed=99)), binary, 10_000)
+        self.calibration = ScoreDistribution.of(
+            self.estimate(planted_units(10_000, arms, seed=99)), binary, 10_000
+        )
 
     def estimate(self, frame):
         supported = frame["overlap"].to_numpy() if "overlap" in frame else np.ones(len(frame), bool)

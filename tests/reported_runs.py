@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from liftgate import UpliftModel
+from liftgate.causal.propensity import fit_propensity
+from liftgate.causal.training import TrainingSet
 from liftgate.checks.suite import check_assumptions, check_overlap
-from liftgate.data.holdout import in_holdout
 from liftgate.evaluation.run import evaluate_run
+from liftgate.experiment.identity import in_holdout
 from liftgate.gate.decision import decide
 from liftgate.gate.gather import gather_evidence
 from liftgate.gate.spending import next_attempt
-from liftgate.learners.propensity import fit_propensity
-from liftgate.learners.training import TrainingSet
 from liftgate.params.project import Params
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.report.page import render

@@ -8,7 +8,7 @@ import pytest
 from manual import ROOT, blocks
 from ruamel.yaml import YAML
 
-from liftgate.data.simulate import example_campaign, example_customers
+from liftgate.experiment.simulate import example_campaign, example_customers
 from liftgate.params.load import parse
 from liftgate.params.project import Params
 from liftgate.params.render import render_params

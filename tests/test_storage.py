@@ -13,12 +13,12 @@ from sklearn.neural_network import MLPRegressor
 from xgboost import XGBRegressor
 
 from liftgate import UpliftModel, simulate, storage
+from liftgate.causal.meta import fit_learner
+from liftgate.causal.outcomes import fit_outcomes
+from liftgate.causal.propensity import fit_propensity
+from liftgate.causal.stack import fit_stack
+from liftgate.causal.training import TrainingSet
 from liftgate.errors import InputError
-from liftgate.learners.meta import fit_learner
-from liftgate.learners.outcomes import fit_outcomes
-from liftgate.learners.propensity import fit_propensity
-from liftgate.learners.stack import fit_stack
-from liftgate.learners.training import TrainingSet
 from liftgate.params.model import LEARNERS, ModelParams
 
 CAMPAIGN = simulate(800, outcome="continuous", confounding=0.5, first_id=987_654_000)

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 from liftgate.offline import keep_offline
 
 if TYPE_CHECKING:
+    from liftgate.causal.model import UpliftModel
     from liftgate.checks.suite import check
-    from liftgate.data.experiment import Experiment
-    from liftgate.data.simulate import simulate
     from liftgate.evaluation.contest import evaluate
-    from liftgate.model import UpliftModel
+    from liftgate.experiment.experiment import Experiment
+    from liftgate.experiment.simulate import simulate
 
 __all__ = ["Experiment", "UpliftModel", "check", "evaluate", "simulate"]
 
 # Loaded on first use, so that the command line starts without pandas or XGBoost.
 _MODULES = {
-    "Experiment": "data.experiment",
-    "UpliftModel": "model",
+    "Experiment": "experiment.experiment",
+    "UpliftModel": "causal.model",
     "check": "checks.suite",
     "evaluate": "evaluation.contest",
-    "simulate": "data.simulate",
+    "simulate": "experiment.simulate",
 }
 
 keep_offline()

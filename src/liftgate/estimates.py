@@ -15,11 +15,22 @@ class Estimates:
     arms: tuple[str, ...]  # the treatment arms, without the control
     uplift: NDArray[np.floating]  # units × arms: the improvement over control
     baseline: NDArray[np.floating]  # the expected outcome untreated, on the outcome's own scale
-    supported: NDArray[np.bool_]  # overlap held for units like this one
+    supported: NDArray[np.bool_]  # overlap held for units like this one, for some treatment
     sign: int = 1  # −1 where a lower outcome is better, so that effect = sign × uplift
+    arm_support: NDArray[np.bool_] | None = None  # units × arms; None where the arms do not differ in it
+
+    @property
+    def supported_by_arm(self) -> NDArray[np.bool_]:
+        """Units × arms: whether that arm was compared with the control on units like this one."""
+        if self.arm_support is None:
+            return np.broadcast_to(self.supported[:, None], self.uplift.shape)
+        return self.arm_support
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Estimates":
-        return Estimates(self.arms, self.uplift[rows], self.baseline[rows], self.supported[rows], self.sign)
+        by_arm = None if self.arm_support is None else self.arm_support[rows]
+        return Estimates(
+            self.arms, self.uplift[rows], self.baseline[rows], self.supported[rows], self.sign, by_arm
+        )
 
 
 class AverageEffects(BaseModel):

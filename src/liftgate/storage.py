@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from liftgate.errors import InputError, LiftgateError, listing, require_format
-from liftgate.files import read_json, replacing, write_json
+from liftgate.io.files import read_json, replacing, write_json
 
 FORMAT = 1
 STRUCTURE, ARRAYS, ESTIMATORS = "model.json", "arrays.npz", "estimators.skops"

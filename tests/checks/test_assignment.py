@@ -8,12 +8,12 @@ from planted import Planted, planted_units
 from scipy import stats
 
 from liftgate import evaluate
-from liftgate.checks.assignment import ArmTest, two_sided
-from liftgate.checks.imbalance import measure_imbalance
+from liftgate.checks.balance import measure_imbalance
+from liftgate.checks.randomization import ArmTest, two_sided
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.survey import Survey
 from liftgate.errors import InputError
-from liftgate.targeting.table import score_table
+from liftgate.policy.table import score_table
 
 FRAME = trial()
 NOISE = np.random.default_rng(1).normal(size=len(FRAME))

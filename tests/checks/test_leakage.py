@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from liftgate import UpliftModel, check
-from liftgate.checks.bins import bin_numbers, codes_between
 from liftgate.checks.leakage import check_leakage
-from liftgate.checks.survey import Survey
+from liftgate.checks.survey import Survey, bin_numbers, codes_between
 from liftgate.errors import BlockedError
 
 FRAME = trial()

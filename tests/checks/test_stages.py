@@ -7,9 +7,9 @@ from checked import alarms
 from projects import edit_params, month, new_project
 
 from liftgate.errors import BlockedError
+from liftgate.pipeline.steps import run_step
+from liftgate.pipeline.workspace import Workspace
 from liftgate.project import Project
-from liftgate.stages.steps import run_step
-from liftgate.stages.workspace import Workspace
 
 
 def through_assumptions(root):

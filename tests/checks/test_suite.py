@@ -4,10 +4,10 @@ import pytest
 from checked import alarms, experiment, findings, trial
 
 from liftgate import check
+from liftgate.causal.propensity import fit_propensity
+from liftgate.causal.training import TrainingSet
 from liftgate.checks.suite import check_assumptions, check_data, check_overlap
 from liftgate.errors import InputError
-from liftgate.learners.propensity import fit_propensity
-from liftgate.learners.training import TrainingSet
 from liftgate.params.checks import CHECK_NAMES, ChecksParams
 from liftgate.params.model import PropensityParams
 

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from liftgate import check
 from liftgate.checks.interference import check_interference
-from liftgate.checks.quarantine import find_repeats
 from liftgate.checks.survey import Survey
-from liftgate.checks.sutva import check_versions
+from liftgate.checks.sutva import check_versions, find_repeats
 from liftgate.errors import InputError
 
 FRAME = trial(1_000).assign(id=np.arange(1_000))

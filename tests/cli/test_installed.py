@@ -26,11 +26,8 @@ sys.addaudithook(watch)
 
 def unpacked_wheel(folder):
     source = folder / "source"
-    for name in ("src", "flows"):
-        shutil.copytree(
-            ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("*.egg-info")
-        )
-    for name in ("pyproject.toml", "README.md", "LICENSE", "dvc.yaml"):
+    shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     shell(source, sys.executable, "-c", "from setuptools.build_meta import build_wheel; build_wheel('dist')")
     with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from gated import experiment, quick_fit, trial
 
-from liftgate.data.holdout import in_holdout
 from liftgate.estimates import Estimates
-from liftgate.evaluation.crossfit import market_of
-from liftgate.evaluation.entry import Entry
 from liftgate.evaluation.profit import deployed_policies, profit_by_depth
 from liftgate.evaluation.run import RunEvaluation, evaluate_run
+from liftgate.evaluation.sample import sample_of
+from liftgate.evaluation.scored import ScoredModel
+from liftgate.experiment.identity import in_holdout
 from liftgate.params.project import Params
 from liftgate.params.targeting import TargetingParams
 
@@ -17,11 +17,11 @@ ROWS, RUNS = 1_000, 300
 MONEY = {"value": 20, "cost": 0.5, "budget": 250}
 
 
-def market(frame, chance, **roles):
+def sample(frame, chance, **roles):
     """With a useless outcome model, which may widen the intervals but must not bias them."""
     data, chance = experiment(frame, features=[], **roles), np.broadcast_to(chance, len(frame))
     nuisances = np.array([1 - chance, chance]), np.full((2, len(frame)), 0.4)
-    return data, market_of(data, TargetingParams(**MONEY), np.arange(len(frame)), *nuisances)
+    return data, sample_of(data, TargetingParams(**MONEY), np.arange(len(frame)), *nuisances)
 
 
 def assert_covers(intervals, truth):
@@ -36,7 +36,7 @@ def test_profit_by_depth_covers_the_truth():
         frame = trial(ROWS, seed)
         uplift = 0.05 + 0.25 * frame[["taste"]].to_numpy()
         estimates = Estimates(("1",), uplift, np.full(ROWS, 0.4), np.ones(ROWS, bool))
-        return profit_by_depth(Entry(market(frame, 0.5)[1], estimates))
+        return profit_by_depth(ScoredModel(sample(frame, 0.5)[1], estimates))
 
     def truth(depth):
         return ROWS * depth * (20 * (0.05 + 0.25 * (1 - depth)) - 0.5)
@@ -56,13 +56,13 @@ def test_what_an_explored_campaign_earned_covers_the_truth():
         frame = trial(ROWS, seed, average=0, slope=0, treated=lambda habit: np.where(habit > 0, 0.9, 0.1))
         frame = frame.assign(y=frame["y"] + frame["w"] * 0.3 * frame["habit"])
         frame["p"] = np.where(frame["habit"] > 0, 0.9, 0.1)
-        return deployed_policies(*market(frame, frame["p"].to_numpy(), propensity="p"))[0]
+        return deployed_policies(*sample(frame, frame["p"].to_numpy(), propensity="p"))[0]
 
     found, extra = [measure(seed) for seed in range(RUNS)], ROWS * (0.9 - 0.1) * 0.15 / 2
     assert_covers([each.extra_outcomes for each in found], extra)
     assert_covers([each.profit for each in found], 20 * extra - 0.5 * ROWS / 2)
     assert_covers([each.over_random for each in found], 20 * extra)
-    assert deployed_policies(*market(trial(ROWS, p=0.5), 0.5, propensity="p")) == ()
+    assert deployed_policies(*sample(trial(ROWS, p=0.5), 0.5, propensity="p")) == ()
 
 
 def test_a_runs_evaluation_is_complete_and_survives_being_stored(tmp_path):

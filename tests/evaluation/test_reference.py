@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftgate.estimates import Estimates
-from liftgate.evaluation import robust as robust_module
-from liftgate.evaluation.curves import DEPTHS, Curve
+from liftgate.evaluation import aipw as robust_module
+from liftgate.evaluation.aipw import AipwScores, effect_of
 from liftgate.evaluation.effects import average_effects
-from liftgate.evaluation.entry import Entry
 from liftgate.evaluation.intervals import Interval, signed
-from liftgate.evaluation.policy import Market
 from liftgate.evaluation.profit import profit_by_depth
-from liftgate.evaluation.robust import RobustScores, effect_of
+from liftgate.evaluation.ranking import DEPTHS, Curve
+from liftgate.evaluation.sample import EvaluationSample
+from liftgate.evaluation.scored import ScoredModel
 from liftgate.params.targeting import TargetingParams
-from liftgate.targeting.policy import costs
+from liftgate.policy.choice import costs
 
 ARMS = ("none", "a", "b")
 
@@ -30,10 +30,10 @@ def make_entry(seed, rows, *, arms=2, levels=None, clusters=None, sign=1, noise=
     means = np.vstack([np.zeros(rows), sign * (1 + uplift.T)]) + random.normal(size=rows)
     y = means[w, np.arange(rows)] + noise * random.normal(size=rows)
     groups = None if clusters is None else np.arange(rows) * clusters // rows
-    robust = RobustScores(ARMS[:arms], sign, w, y, propensity, means, groups)
+    robust = AipwScores(ARMS[:arms], sign, w, y, propensity, means, groups)
     ties = random.integers(0, 2**63, rows).astype(np.uint64)
-    market = Market(robust, np.arange(rows), TargetingParams(**money), rows, None, ties)
-    return Entry(market, Estimates(ARMS[1:arms], uplift, means[0], np.ones(rows, bool), sign))
+    sample = EvaluationSample(robust, np.arange(rows), TargetingParams(**money), rows, None, ties)
+    return ScoredModel(sample, Estimates(ARMS[1:arms], uplift, means[0], np.ones(rows, bool), sign))
 
 
 def potential(robust):
@@ -42,7 +42,7 @@ def potential(robust):
 
 
 def gamma_and_score(entry):
-    scores, uplift = potential(entry.market.robust), entry.estimates.uplift
+    scores, uplift = potential(entry.sample.robust), entry.estimates.uplift
     own = scores[uplift.argmax(axis=1) + 1, np.arange(len(uplift))]
     return entry.estimates.sign * (own - scores[0]), uplift.max(axis=1)
 
@@ -92,7 +92,7 @@ def no_floor(monkeypatch):
 def test_ranking_figures_match_their_definitions(seed, rows, arms, levels, sign):
     entry = make_entry(seed, rows, arms=arms, levels=levels, sign=sign)
     result, (gamma, score) = entry.result(), gamma_and_score(entry)
-    scores = potential(entry.market.robust)
+    scores = potential(entry.sample.robust)
     best_single_arm = (sign * (scores[1:] - scores[0])).mean(axis=1).max()
     area = np.trapezoid([curve_at(gamma, score, k / rows) for k in range(rows + 1)], dx=1 / rows)
 
@@ -117,7 +117,7 @@ def test_ranking_figures_match_their_definitions(seed, rows, arms, levels, sign)
 def test_errors_match_the_jackknife(no_floor, levels, clusters):
     # With little noise, most of the error comes from the ranks, which is the part that is easy to get wrong.
     entry = make_entry(1, 300, levels=levels, clusters=clusters, noise=0.2)
-    result, columns, groups = entry.result(), gamma_and_score(entry), entry.market.robust.groups
+    result, columns, groups = entry.result(), gamma_and_score(entry), entry.sample.robust.groups
     expected = {
         "auuc_interval": auuc,
         "gain_interval": lambda gamma, score: auuc(gamma, score) - gamma.mean() / 2,
@@ -138,7 +138,9 @@ def test_errors_match_the_jackknife(no_floor, levels, clusters):
 def test_a_paired_error_matches_the_jackknife(no_floor):
     first = make_entry(2, 200)
     blurred = first.estimates.uplift + np.random.default_rng(0).normal(size=(200, 1))
-    second = Entry(first.market, Estimates(("a",), blurred, first.estimates.baseline, np.ones(200, bool)))
+    second = ScoredModel(
+        first.sample, Estimates(("a",), blurred, first.estimates.baseline, np.ones(200, bool))
+    )
     difference, _ = first.less(second)
     columns = (*gamma_and_score(first), blurred[:, 0])
     assert difference.se == pytest.approx(
@@ -149,14 +151,14 @@ def test_a_paired_error_matches_the_jackknife(no_floor):
 @pytest.mark.parametrize("clusters", [None, 30])
 def test_a_curve_ends_where_the_plain_estimate_is(clusters):
     entry = make_entry(3, 400, arms=3, clusters=clusters)
-    robust, targeting = entry.market.robust, entry.targeting
+    robust, targeting = entry.sample.robust, entry.targeting
     end = Curve(robust, targeting.ranking, targeting.uplift, effect_of(1)).points(0.7)[-1]
     plain = robust.measure(targeting.uplift - effect_of(1) * 0.7)
     assert (end.estimate, end.se) == pytest.approx((plain.estimate, plain.se))
 
 
 def test_ate_and_att_match_their_formulas(no_floor):
-    robust = make_entry(4, 300, arms=3).market.robust
+    robust = make_entry(4, 300, arms=3).sample.robust
     (e, m), scores, w = (robust.propensity, robust.means), potential(robust), robust.w
     for arm, effect in enumerate(average_effects(robust).values(), start=1):
         gamma, psi = scores[arm] - scores[0], ((w == arm) - (w == 0) * e[arm] / e[0]) * (robust.y - m[0])
@@ -171,9 +173,9 @@ def test_ate_and_att_match_their_formulas(no_floor):
 def test_money_is_priced_as_scoring_prices_it(sign):
     money = {"value": 8, "cost": {"a": 1, "b": 2}, "redemption_cost": {"a": 0.5, "b": 0}, "budget": 40}
     entry = make_entry(5, 200, arms=3, sign=sign, **money)
-    scores, params = potential(entry.market.robust), entry.market.params
+    scores, params = potential(entry.sample.robust), entry.sample.params
     truth = Estimates(ARMS[1:], sign * (scores[1:] - scores[0]).T, scores[0], np.ones(200, bool), sign)
-    real, choice = 8 * truth.uplift - costs(truth, params), entry.market.choice(entry.estimates)
+    real, choice = 8 * truth.uplift - costs(truth, params), entry.sample.choice(entry.estimates)
     own, profit = real[np.arange(200), choice.arm], profit_by_depth(entry)
     treated = np.flatnonzero(entry.policy)
 
@@ -193,7 +195,7 @@ def test_the_floor_widens_only_an_interval_that_rests_on_few_events():
         w = (np.arange(rows) >= rows // 20).astype(np.intp)
         y = 1.0 * np.where(w == 1, np.arange(rows) % 50 == 0, np.arange(rows) < events_in_control)
         means = np.array([y[w == 0].mean(), y[w == 1].mean()])
-        robust = RobustScores(
+        robust = AipwScores(
             ARMS[:2], 1, w, y, np.outer([0.05, 0.95], np.ones(rows)), np.outer(means, np.ones(rows)), None
         )
         return robust.measure(effect_of(1)).se, np.sqrt(means * (1 - means) @ [20 / rows, 20 / 19 / rows])
@@ -207,7 +209,7 @@ def test_the_floor_widens_only_an_interval_that_rests_on_few_events():
 
 def test_ten_like_clusters_have_nine_degrees_of_freedom():
     half = np.full((2, 200), 0.5)
-    robust = RobustScores(ARMS[:2], 1, np.arange(200) % 2, np.arange(200.0), half, half, np.arange(200) // 20)
+    robust = AipwScores(ARMS[:2], 1, np.arange(200) % 2, np.arange(200.0), half, half, np.arange(200) // 20)
     measured = robust.measure(effect_of(1))
     assert measured.df == pytest.approx(9)
     assert (measured.high - measured.estimate) / measured.se == pytest.approx(2.262, abs=1e-3)

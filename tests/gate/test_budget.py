@@ -5,8 +5,8 @@ import pytest
 from gated import experiment, trial
 
 from liftgate.estimates import Estimates
-from liftgate.evaluation.crossfit import open_market
-from liftgate.evaluation.entry import Entry
+from liftgate.evaluation.sample import cross_fit_sample
+from liftgate.evaluation.scored import ScoredModel
 from liftgate.gate.gather import standing
 from liftgate.params.targeting import TargetingParams
 
@@ -17,7 +17,7 @@ def oracle(seed, base, **limits):
     frame = trial(ROWS, seed, base=base, average=base, slope=base / 2)
     effect = base * (1 + frame["taste"].to_numpy() / 2)
     estimates = Estimates(("1",), effect[:, None], np.full(ROWS, base), np.ones(ROWS, bool))
-    return Entry(open_market(experiment(frame), TargetingParams(**limits), 0), estimates), effect
+    return ScoredModel(cross_fit_sample(experiment(frame), TargetingParams(**limits), 0), estimates), effect
 
 
 def test_a_perfect_model_is_not_called_harmful_when_its_few_rows_hold_no_event():

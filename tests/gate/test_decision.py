@@ -8,8 +8,8 @@ from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Untargeted
 from liftgate.findings import Finding
 from liftgate.gate.decision import Decision, decide
-from liftgate.gate.evidence import Duel, Evidence, Recent, Standing, Unusable
-from liftgate.gate.spending import Spending
+from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
+from liftgate.gate.spending import AlphaSpending
 from liftgate.params.gate import GateParams
 
 BLOCKING = Finding(name="sutva.units", status="fail", message="")
@@ -21,12 +21,14 @@ def z(value, se=0.01):
 
 def standing(gain=4, nobody=4, everyone=1, **other_gains):
     gains = {"mail": z(gain), **{arm: z(value) for arm, value in other_gains.items()}}
-    return Standing(rows=3_000, gains=gains, over_nobody=z(nobody), over_arms={"mail": z(everyone)})
+    return BaselineComparison(rows=3_000, gains=gains, over_nobody=z(nobody), over_arms={"mail": z(everyone)})
 
 
 def duel(auuc=0, value=0, new_share=0, se=0.01):
     differences = {"auuc": z(auuc, se), "policy_value": z(value)}
-    return Duel(rows=3_000, new_share=new_share, challenger_curve=(), champion_curve=(), **differences)
+    return PairedComparison(
+        rows=3_000, new_share=new_share, challenger_curve=(), champion_curve=(), **differences
+    )
 
 
 def untargeted(worth=4):
@@ -42,7 +44,7 @@ def recent(champion=None, challenger=None, worth=4):
 def judge(*, findings=(), reproduces=True, attempt=1, params=None, **given):
     known = {"challenger": standing(), "champion": None, "recent": None, "untargeted": untargeted()}
     evidence = Evidence(outcome="sales", priced=False, rows=10_000, clustered=False, **known | given)
-    spending = Spending(attempt=attempt, spent=attempt, tried={}, sample=())
+    spending = AlphaSpending(attempt=attempt, spent=attempt, tried={}, sample=())
     decision = decide(evidence, findings, reproduces, spending, GateParams(**params or {}))
     assert Decision.model_validate_json(decision.model_dump_json()) == decision
     return decision

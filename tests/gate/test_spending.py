@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from liftgate.data.holdout import mix
-from liftgate.gate.spending import Spending, next_attempt
+from liftgate.experiment.identity import mix
+from liftgate.gate.spending import AlphaSpending, next_attempt
 
 
 def rows(start, stop):
@@ -12,7 +12,9 @@ def rows(start, stop):
 def attempts(*tries):
     spending, found = None, []
     for challenger, holdout in tries:
-        spending = Spending.model_validate_json(next_attempt(spending, challenger, holdout).model_dump_json())
+        spending = AlphaSpending.model_validate_json(
+            next_attempt(spending, challenger, holdout).model_dump_json()
+        )
         found.append(spending)
     return found
 

@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 from liftgate import Experiment
 from liftgate.cli.score import score
 from liftgate.errors import InputError
-from liftgate.scoring import survey, write
+from liftgate.io.writing import inert
+from liftgate.scoring import scan, write
 from liftgate.scoring.batch import score_file
-from liftgate.spreadsheet import inert
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def written(path="scores.csv"):
 @pytest.mark.parametrize("dropped", [[], ["customer_id"]])
 @pytest.mark.parametrize("options", [{}, {"spend": 200}, {"budget": 300, "explore": 0.2, "campaign": "may"}])
 def test_a_file_in_many_batches_scores_as_predict_does(project, monkeypatch, dropped, options):
-    monkeypatch.setattr(survey, "_BATCH_CELLS", 16 * 700)
+    monkeypatch.setattr(scan, "_BATCH_CELLS", 16 * 700)
     monkeypatch.setattr(write, "_BATCH_CELLS", 9000)
     frame = pd.concat([customers(), customers()[:50]], ignore_index=True).drop(columns=dropped)
     frame[frame.columns[::-1]].assign(note="extra").to_csv("list.csv", index=False)

@@ -13,8 +13,8 @@ from champions import MONEY, assert_same_scores, customers, make_project, set_ch
 
 from liftgate import UpliftModel, simulate
 from liftgate.params.targeting import TargetingParams
+from liftgate.policy.requests import Responder
 from liftgate.serving.protocol import MAX_BYTES, MAX_ROWS
-from liftgate.targeting.requests import Responder
 
 FRAME = customers(60)
 RECORDS = json.loads(FRAME.to_json(orient="records"))

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from liftgate.checks.assignment import FAIL_LEVEL, Floats
-from liftgate.checks.bins import MIN_LEVEL_ROWS, codes_between, sample_rows
+from liftgate.checks.randomization import FAIL_LEVEL, Floats
 from liftgate.checks.results import Row, passed, untestable
-from liftgate.data.encoding import POOLED, Column, Encoder
-from liftgate.data.experiment import Experiment
-from liftgate.data.headers import header_key
-from liftgate.data.values import as_numbers
+from liftgate.checks.survey import MIN_LEVEL_ROWS, codes_between, sample_rows
 from liftgate.errors import listing
+from liftgate.experiment.encoding import POOLED, Column, Encoder
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
+from liftgate.io.headers import header_key
+from liftgate.io.values import as_numbers
 from liftgate.params.data import FeatureType
 
 NAME = "data.drift"

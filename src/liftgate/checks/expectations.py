@@ -27,7 +27,7 @@ _AGGREGATES = re.compile("_(mean|stdev|sum|count|proportion)_")  # a minimum or 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ExpectationResult:
     met: bool
     unexpected: int | None = None  # rows; None for an expectation about a whole column or table
     observed: float | None = None  # of such an expectation, if it is an aggregate
@@ -46,7 +46,7 @@ class Validator:
         source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("liftgate")
         self._batches = source.add_dataframe_asset("table").add_batch_definition_whole_dataframe("whole")
 
-    def validate(self, frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[Verdict]:
+    def validate(self, frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[ExpectationResult]:
         """A verdict for each expectation, in order."""
         # A suite drops repeats and reorders its results, so each distinct expectation carries a number.
         keys = [repr((item.type, sorted(item.kwargs.items()))) for item in expectations]
@@ -56,7 +56,7 @@ class Validator:
             batch = self._batches.get_batch({"dataframe": frame.reset_index(drop=True)})
             results = batch.validate(suite, result_format={"result_format": "BASIC"}).results
         verdicts = {result.expectation_config.meta["number"]: _verdict(result) for result in results}  # type: ignore[union-attr]
-        return [verdicts.get(keys.index(key), Verdict(False, evaluated=False)) for key in keys]
+        return [verdicts.get(keys.index(key), ExpectationResult(False, evaluated=False)) for key in keys]
 
 
 def _build(expectation: Expectation, number: int) -> Any:
@@ -76,15 +76,15 @@ def _build(expectation: Expectation, number: int) -> Any:
         ) from None
 
 
-def _verdict(result: Any) -> Verdict:
+def _verdict(result: Any) -> ExpectationResult:
     # An error is reported here and not raised, either flat or under the name of each metric.
     errors = result.exception_info or {}
     if errors.get("raised_exception", bool(errors)):
-        return Verdict(False, evaluated=False)
+        return ExpectationResult(False, evaluated=False)
     unexpected = result.result.get("unexpected_count")
     observed = result.result.get("observed_value")
     aggregate = _AGGREGATES.search(result.expectation_config.type) and isinstance(observed, Real)
-    return Verdict(
+    return ExpectationResult(
         bool(result.success),
         None if unexpected is None else int(unexpected),
         float(observed) if aggregate else None,

@@ -1,12 +1,11 @@
 """The two checks that every fit makes, since a model that fails them looks fine and is wrong."""
 
-from liftgate.checks.balance import check_randomized_balance, unbalanced
-from liftgate.checks.imbalance import measure_imbalance
+from liftgate.checks.balance import check_randomized_balance, measure_imbalance, unbalanced
 from liftgate.checks.leakage import check_leakage
 from liftgate.checks.survey import Survey
-from liftgate.data.encoding import Encoder
-from liftgate.data.experiment import Experiment
 from liftgate.errors import BlockedError
+from liftgate.experiment.encoding import Encoder
+from liftgate.experiment.experiment import Experiment
 from liftgate.params.checks import ChecksParams
 
 _IN_PYTHON = "From Python, give Experiment exclude=[...] or design=..., or give fit waive={check: reason}."

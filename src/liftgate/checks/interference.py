@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 
-from liftgate.checks.assignment import (
+from liftgate.checks.randomization import (
     FAIL_LEVEL,
     ArmTest,
-    Assignment,
     Codes,
     Floats,
+    Randomization,
     campaigns,
     centre_within,
     pairs,
@@ -20,9 +20,9 @@ from liftgate.checks.assignment import (
 )
 from liftgate.checks.results import Row, p_text, passed, untestable
 from liftgate.checks.survey import Survey
-from liftgate.data.experiment import Experiment
-from liftgate.data.holdout import hash_values
 from liftgate.errors import InputError
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import hash_values
 from liftgate.findings import Finding
 
 NAME = "sutva.interference"
@@ -88,7 +88,7 @@ def _unexplained(survey: Survey) -> Floats:
     return y
 
 
-def _cluster_tests(assignment: Assignment, y: Floats) -> list[_Test]:
+def _cluster_tests(assignment: Randomization, y: Floats) -> list[_Test]:
     data = assignment.data
     campaign = campaigns(data)[0]
     cells, row_of_cell = pairs(data.groups, campaign)
@@ -129,7 +129,7 @@ def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: 
     return float(sums.sum() / np.linalg.norm(sums / (1 - leverage)))
 
 
-def _graph_tests(assignment: Assignment, y: Floats, edges: pd.DataFrame) -> list[_Test]:
+def _graph_tests(assignment: Randomization, y: Floats, edges: pd.DataFrame) -> list[_Test]:
     """Tests each unit's draw against its neighbours' outcomes, which no likeness of friends can mislead."""
     data, test = assignment.data, ArmTest(assignment, 0)
     small = np.bincount(data.strata)[data.strata] < _SMALL_STRATUM

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import fdtrc
 
-from liftgate.checks.assignment import FAIL_LEVEL, Floats
+from liftgate.checks.randomization import FAIL_LEVEL, Floats
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.checks.survey import Survey, Tally
 from liftgate.errors import listing

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.checks.assignment import Floats, cross_count
 from liftgate.checks.balance import effective_sizes, inverse
+from liftgate.checks.randomization import Floats, cross_count
 from liftgate.checks.results import Row, passed
 from liftgate.checks.segments import MAX_UNSUPPORTED
-from liftgate.data.experiment import Experiment
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 
 NAME = "positivity.overlap"
@@ -58,7 +58,7 @@ def _cause(data: Experiment, probabilities: Floats) -> str:
     """Why rows with these `probabilities` are unsupported, in words that follow "they"."""
     lacking, chance = probabilities == 0, "had no chance of arm {}"
     if not data.randomized:
-        from liftgate.learners.propensity import OVERLAP_FLOOR  # a trial's checks never load the learners
+        from liftgate.causal.propensity import OVERLAP_FLOOR  # a trial's checks never load the learners
 
         shares = np.bincount(data.w, minlength=len(data.arms)) / len(data)
         lacking = probabilities < OVERLAP_FLOOR * shares

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from liftgate.checks.assignment import (
+from liftgate.checks.randomization import (
     FAIL_LEVEL,
     ArmTest,
-    Assignment,
     Codes,
     Floats,
+    Randomization,
     campaigns,
     sums_by,
     two_sided,
 )
 from liftgate.checks.results import Row, p_text, passed, quoted, untestable
-from liftgate.data.arms import find_arm
-from liftgate.data.experiment import Experiment
-from liftgate.data.values import label_key
 from liftgate.errors import InputError, listing
+from liftgate.experiment.arms import find_arm
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
+from liftgate.io.values import label_key
 
 NAME = "assignment.ratio"
 
@@ -39,7 +39,7 @@ def check_ratio(data: Experiment) -> Finding:
         return _failure(
             f"{impossible:,} of {len(data):,} rows are in an arm whose planned share is zero.", []
         )
-    assignment = Assignment(data, campaign, planned)
+    assignment = Randomization(data, campaign, planned)
     tests = [test for arm in assignment.tested_arms for test in _test_arm(assignment, arm, labels)]
     p, sentence = min(tests)
     p *= len(tests)
@@ -60,7 +60,7 @@ def check_ratio(data: Experiment) -> Finding:
     return passed(NAME, message, table)
 
 
-def _test_arm(assignment: Assignment, arm: int, labels: list[str]) -> list[tuple[float, str]]:
+def _test_arm(assignment: Randomization, arm: int, labels: list[str]) -> list[tuple[float, str]]:
     """Overall, in the worst campaign, and where the arm was meant to be likelier than usual."""
     test, campaign = ArmTest(assignment, arm, centred=False), assignment.strata
     things = "rows" if assignment.draw_of_row is None else "clusters"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.data.columns import MIN_UNITS_PER_LEVEL
 from liftgate.errors import listing
+from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
 

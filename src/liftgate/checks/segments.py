@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.checks.assignment import FAIL_LEVEL, ArmTest, Codes, Floats, sums_by
+from liftgate.checks.randomization import FAIL_LEVEL, ArmTest, Codes, Floats, sums_by
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.checks.survey import Survey, Tally
 from liftgate.findings import Finding

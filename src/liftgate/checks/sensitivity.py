@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from liftgate.checks.assignment import Floats
+from liftgate.checks.randomization import Floats
 from liftgate.checks.results import Row, first_few, untestable
-from liftgate.data.experiment import Experiment
-from liftgate.data.holdout import mix
 from liftgate.errors import BlockedError
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import mix
 from liftgate.findings import Finding
 
 if TYPE_CHECKING:
-    from liftgate.learners.nuisance import Nuisance
+    from liftgate.causal.nuisance import Nuisance
 
 NAME = "assignment.sensitivity"
 _MOST_ROWS = 100_000  # enough for the figure's first two digits
@@ -24,7 +24,7 @@ def check_sensitivity(data: Experiment) -> Finding:
         return untestable(
             NAME, "Randomisation rules out hidden confounders, provided that it was carried out."
         )
-    from liftgate.learners.nuisance import cross_fit_nuisance  # loads XGBoost, which no trial needs
+    from liftgate.causal.nuisance import cross_fit_nuisance  # loads XGBoost, which no trial needs
 
     data = _sample(data)
     try:

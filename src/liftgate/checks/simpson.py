@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from liftgate.checks.assignment import FAIL_LEVEL, Floats, cross_count
-from liftgate.checks.balance import unbalanced
-from liftgate.checks.bins import mid_ranks
-from liftgate.checks.imbalance import Imbalance
+from liftgate.checks.balance import Imbalance, unbalanced
+from liftgate.checks.randomization import FAIL_LEVEL, Floats, cross_count
 from liftgate.checks.results import Row, first_few, passed, untestable
-from liftgate.checks.survey import Survey, Tally
-from liftgate.data.values import label_text
+from liftgate.checks.survey import Survey, Tally, mid_ranks
 from liftgate.findings import Finding
+from liftgate.io.values import label_text
 
 NAME = "assignment.simpson"
 _RANGES = 5

@@ -7,23 +7,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.checks.assignment import Floats
-from liftgate.checks.balance import check_randomized_balance, check_weighted_balance
+from liftgate.checks.balance import check_randomized_balance, check_weighted_balance, measure_imbalance
 from liftgate.checks.drift import Profile, check_drift
-from liftgate.checks.imbalance import measure_imbalance
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
 from liftgate.checks.overlap import check_propensities, own_weights
-from liftgate.checks.quarantine import rows_to_quarantine
+from liftgate.checks.randomization import Floats
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.results import Findings, untestable, with_waivers
 from liftgate.checks.segments import Gaps, check_segments, find_gaps
 from liftgate.checks.sensitivity import check_sensitivity
 from liftgate.checks.simpson import check_simpson
 from liftgate.checks.survey import Survey
-from liftgate.checks.sutva import check_units, check_versions
-from liftgate.data.experiment import Experiment
+from liftgate.checks.sutva import check_units, check_versions, rows_to_quarantine
 from liftgate.errors import InputError, listing
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.params.checks import CHECK_NAMES, ChecksParams
 from liftgate.params.load import parse
@@ -136,8 +134,8 @@ class _Suite:
             known = [self.survey.assignment.row_chance(arm) for arm in range(len(data.arms))]
             return np.column_stack(known), np.all(known, axis=0) & ~self.gaps.inside
 
-        from liftgate.learners.propensity import fit_propensity  # loads XGBoost
-        from liftgate.learners.training import TrainingSet
+        from liftgate.causal.propensity import fit_propensity  # loads XGBoost
+        from liftgate.causal.training import TrainingSet
 
         propensity = fit_propensity(TrainingSet(data, seed), ModelParams().propensity)
         return propensity.probabilities, propensity.supported

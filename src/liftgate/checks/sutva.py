@@ -1,15 +1,59 @@
 """sutva.units and sutva.versions: each unit got one arm, and each arm is one thing."""
 
-import numpy as np
+from dataclasses import dataclass
 
-from liftgate.checks.assignment import Floats, cross_count
-from liftgate.checks.quarantine import find_repeats
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.checks.randomization import Codes, Floats, campaigns, cross_count, pairs
 from liftgate.checks.results import Row, first_few, passed, untestable
-from liftgate.data.experiment import Experiment
-from liftgate.data.numbers import NO, YES
-from liftgate.data.values import label_codes
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding, Status
+from liftgate.io.numbers import NO, YES
+from liftgate.io.values import label_codes
 from liftgate.params.checks import ChecksParams
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Each id counts once, however many campaigns it is in."""
+
+    ids: int
+    repeated: int
+    in_several_arms: int
+    rows: NDArray[np.bool_]  # every row of a repeated id, in the campaign that repeats it
+
+
+def rows_to_quarantine(data: Experiment, params: ChecksParams) -> NDArray[np.bool_]:
+    """No row at all past the cap, so that sutva.units then sees the whole fault and blocks."""
+    if params.quarantine and data.roles.id:
+        rows = find_repeats(data).rows
+        if rows.mean() <= params.quarantine_cap:
+            return rows
+    return np.zeros(len(data), dtype=bool)
+
+
+def find_repeats(data: Experiment) -> Repeats:
+    # Ids are compared as typed: "a1B" and "A1b" are two customers in many systems.
+    ids, distinct = pd.factorize(data.frame[data.roles.id])
+    if not pd.api.types.is_numeric_dtype(distinct):
+        blank = np.flatnonzero(distinct.astype("str").str.strip() == "")
+        ids[np.isin(ids, blank)] = -1
+    named = np.flatnonzero(ids >= 0)
+    rows = np.zeros(len(data), dtype=bool)
+    if len(named) == 0 or np.bincount(ids[named]).max() == 1:
+        return Repeats(len(named), 0, 0, rows)
+    ids, w = ids[named], data.w[named]
+    entries, row_of_entry = pairs(ids, campaigns(data)[0][named])
+    rows[named] = np.bincount(entries)[entries] > 1
+    conflicts = w != w[row_of_entry][entries]
+    return Repeats(_distinct(ids), _distinct(ids[rows[named]]), _distinct(ids[conflicts]), rows)
+
+
+def _distinct(codes: Codes) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))
+
 
 UNITS, VERSIONS = "sutva.units", "sutva.versions"
 _NO_DOSE = {"0", "none", *NO}

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.checks.expectations import Validator, Verdict
+from liftgate.checks.expectations import ExpectationResult, Validator
 from liftgate.checks.results import first_few, passed, quoted, untestable
-from liftgate.data.experiment import Experiment
 from liftgate.errors import listing
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams, Expectation
 
@@ -73,7 +73,7 @@ _WORDING = {
 def check_table(data: Experiment, params: ChecksParams) -> list[Finding]:
     """Three tables are validated: the rows, a summary by arm and feature, and the user's columns."""
     validator = Validator()
-    judged: list[tuple[_Rule, Verdict]] = []
+    judged: list[tuple[_Rule, ExpectationResult]] = []
     for frame, rules in (_row_rules(data), _summary_rules(data, params), _own_rules(data, params)):
         if rules:
             judged += zip(rules, validator.validate(frame, [rule.expectation for rule in rules]), strict=True)
@@ -83,7 +83,7 @@ def check_table(data: Experiment, params: ChecksParams) -> list[Finding]:
     return [finding for finding in findings if finding.name != "data.expectations" or params.expectations]
 
 
-def _finding(name: str, judged: list[tuple[_Rule, Verdict]], rows: int) -> Finding:
+def _finding(name: str, judged: list[tuple[_Rule, ExpectationResult]], rows: int) -> Finding:
     fine, reason, remedy = _WORDING[name]
     if not judged:
         return untestable(name, "No id or cluster column is named.")
@@ -96,7 +96,7 @@ def _finding(name: str, judged: list[tuple[_Rule, Verdict]], rows: int) -> Findi
     return Finding(name=name, status=status, message=f"{first_few(sentences, 10)}\n{reason}", remedy=remedy)
 
 
-def _sentence(rule: _Rule, verdict: Verdict, rows: int) -> str:
+def _sentence(rule: _Rule, verdict: ExpectationResult, rows: int) -> str:
     if not rule.counted:
         return rule.sentence
     if not verdict.evaluated:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from liftgate.cli.reading import as_reading, reading_options
-from liftgate.cli.roles import as_roles, role_options
+from liftgate.cli.options import as_reading, as_roles, reading_options, role_options
 
 
 @click.command()
@@ -38,10 +37,10 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Judge and compare scores from any model, on an experiment that it did not train on."""
-    from liftgate.data.pinning import read_experiment
-    from liftgate.data.sources import find_files
     from liftgate.evaluation import contest
     from liftgate.evaluation.text import describe
+    from liftgate.experiment.pinning import read_experiment
+    from liftgate.io.sources import find_files
     from liftgate.params.data import Roles
     from liftgate.params.load import parse
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from liftgate.cli.reading import as_reading, reading_options
-from liftgate.cli.roles import as_roles, role_options
+from liftgate.cli.options import as_reading, as_roles, reading_options, role_options
 
 
 @click.command()
@@ -24,12 +23,12 @@ from liftgate.cli.roles import as_roles, role_options
 def init(folder: Path, path: str, category: tuple[str, ...], **options: Any) -> None:
     """Make a project in DIR that reads the data where it lies."""
     from liftgate.cli.tables import print_table
-    from liftgate.data.pinning import pin_columns
-    from liftgate.data.sources import find_files
+    from liftgate.experiment.pinning import pin_columns
+    from liftgate.io.sources import find_files
     from liftgate.params.data import HoldoutParams, Roles
     from liftgate.params.load import parse
     from liftgate.params.project import Params
-    from liftgate.stages.scaffold import create_project, require_free
+    from liftgate.pipeline.scaffold import create_project, require_free
 
     root = folder.resolve()
     require_free(root)

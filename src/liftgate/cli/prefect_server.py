@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from liftgate.cli.processes import LOOPBACK, Child, Chore, free_port, owned
-from liftgate.files import remove, write_text
+from liftgate.io.files import remove, write_text
 from liftgate.project import Project
 
 _CLIENT_DEFAULTS = {

@@ -24,7 +24,7 @@ NOT_THE_CHAMPION = 4
 def run(require_promotion: bool) -> None:
     """Check the data, retrain what is stale, and promote the model if the gate passes it."""
     from liftgate.cli.prefect_server import prefect_server
-    from liftgate.data.sources import find_files
+    from liftgate.io.sources import find_files
     from liftgate.progress import say, timed
     from liftgate.project import Project
 
@@ -68,9 +68,9 @@ def _preparations(project: "Project") -> Iterator[Callable[[], object]]:
 @click.argument("name")
 def stage(name: str) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
+    from liftgate.pipeline.steps import run_step
+    from liftgate.pipeline.workspace import Workspace
     from liftgate.project import Project
-    from liftgate.stages.steps import run_step
-    from liftgate.stages.workspace import Workspace
 
     project = Project.here()
     with project.lock("stages", "another run"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from liftgate.cli.reading import as_reading, reading_options
+from liftgate.cli.options import as_reading, reading_options
 from liftgate.progress import say
 
 if TYPE_CHECKING:

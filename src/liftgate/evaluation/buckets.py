@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from liftgate.errors import InputError
+from liftgate.evaluation.aipw import Codes, Contrast, Floats
 from liftgate.evaluation.effects import measure_if_possible, ratio, rows_by_code
 from liftgate.evaluation.ranking import Targeting
 from liftgate.evaluation.results import Bucket, ScoreCalibration
-from liftgate.evaluation.robust import Codes, Contrast, Floats
 
 Cuts = int | Sequence[float]  # a number of equal buckets, or the scores between buckets
 

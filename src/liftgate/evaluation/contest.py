@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from liftgate.data.experiment import Experiment
-from liftgate.data.headers import select
 from liftgate.errors import InputError, listing
+from liftgate.evaluation.adjustment import adjusted_for_scores, with_safe_features
+from liftgate.evaluation.aipw import Contrast, Mask
 from liftgate.evaluation.buckets import Cuts
 from liftgate.evaluation.contestants import Model, as_estimates, chosen_arm, is_model
-from liftgate.evaluation.crossfit import open_market
 from liftgate.evaluation.effects import average_effects, effects_by
-from liftgate.evaluation.entry import Entry
-from liftgate.evaluation.features import adjusted_for_scores, with_safe_features
-from liftgate.evaluation.policy import Market, untargeted
 from liftgate.evaluation.results import Comparison, Evaluation
-from liftgate.evaluation.robust import Contrast, Mask
+from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
+from liftgate.evaluation.scored import ScoredModel
 from liftgate.evaluation.unseen import trained_on
+from liftgate.experiment.experiment import Experiment
+from liftgate.io.headers import select
 from liftgate.params.load import parse
 from liftgate.params.targeting import TargetingParams
 
@@ -56,18 +55,18 @@ def evaluate(
         if arm is None and len(each.arms) < len(data.arms) - 1
     ]
 
-    whole = require_market(open_market(data, params, seed), data)
+    whole = require_sample(cross_fit_sample(data, params, seed), data)
     if adjusted := adjusted_for_scores(data, whole, estimates):
-        data, whole = adjusted, require_market(open_market(adjusted, params, seed), data)
+        data, whole = adjusted, require_sample(cross_fit_sample(adjusted, params, seed), data)
         notices.append("The scores bear on who was treated, so they are adjusted for as features are.")
-    judged = whole if unseen.all() else open_market(data, params, seed, unseen)
+    judged = whole if unseen.all() else cross_fit_sample(data, params, seed, unseen)
     if judged is None:
         raise InputError(
             f"{seen[0]} That leaves too few: a score on a model's own training rows means nothing.\n"
             "Judge it on the holdout from data.split(), or on a later experiment. If these rows are new "
             "and merely reuse ids or values, pass model.estimate(frame) in place of the model."
         )
-    entries = {name: Entry(judged, each.take(judged.rows)) for name, each in estimates.items()}
+    entries = {name: ScoredModel(judged, each.take(judged.rows)) for name, each in estimates.items()}
     names = list(entries)
     pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
     by = [by] if isinstance(by, str) else () if by is None else by
@@ -87,26 +86,26 @@ def _refuse_misuse(data: object, contestants: object, money: Mapping[str, Any]) 
         raise InputError("eligible applies only when scoring. Make the Experiment of the eligible rows.")
 
 
-def require_market(market: Market | None, data: Experiment) -> Market:
-    if market is None:
+def require_sample(sample: EvaluationSample | None, data: Experiment) -> EvaluationSample:
+    if sample is None:
         raise InputError(
             f"No effect can be measured: each of {listing(data.arms)} needs at least two independent units "
             "that could have had any arm. Add data, or check the strata, cluster and propensity columns."
         )
-    return market
+    return sample
 
 
 def summarize(
     data: Experiment,
-    whole: Market,
-    entries: Mapping[str, Entry],
+    whole: EvaluationSample,
+    entries: Mapping[str, ScoredModel],
     by: Iterable[str] = (),
     *,
     buckets: Cuts = 10,
     pairs: Iterable[tuple[str, str]] = (),
     notices: Iterable[str] = (),
 ) -> Evaluation:
-    """Effects on the `whole` market, and the entries' figures on theirs."""
+    """Effects on the `whole` sample, and the entries' figures on theirs."""
     robust, roles, names = whole.robust, data.roles, list(entries)
     notices = list(notices)
     if left_out := len(data) - len(whole):
@@ -127,7 +126,7 @@ def summarize(
         lower_is_better=roles.lower_is_better,
         arms=data.arms,
         rows=len(whole),
-        judged_rows=len(entries[names[0]].market) if names else 0,
+        judged_rows=len(entries[names[0]].sample) if names else 0,
         baseline=robust.measure(Contrast({0: 1.0})),
         effects=average_effects(robust),
         groups=groups,

@@ -6,14 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from liftgate.data.arms import find_arm
-from liftgate.data.experiment import Experiment
-from liftgate.data.headers import select
-from liftgate.data.holdout import Hashes, KeyRule
-from liftgate.data.values import as_numbers
 from liftgate.errors import InputError, listing, suggestion
 from liftgate.estimates import Estimates
-from liftgate.evaluation.robust import Floats, Mask
+from liftgate.evaluation.aipw import Floats, Mask
+from liftgate.experiment.arms import find_arm
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import Hashes, KeyRule
+from liftgate.io.headers import select
+from liftgate.io.values import as_numbers
 from liftgate.params.data import Feature, Roles
 
 _INFINITE = np.float64(1e100)  # larger scores overflow when squared; nan_to_num leaves them for infinity

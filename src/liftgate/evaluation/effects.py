@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from liftgate.data.values import label_codes, label_text
+from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, effect_of
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Effect, GroupEffect
-from liftgate.evaluation.robust import Codes, Contrast, RobustScores, effect_of
+from liftgate.io.values import label_codes, label_text
 
 # A label is shown only when it stands for many people, so that grouping by an id names nobody.
 MIN_GROUP_ROWS = 50
@@ -19,7 +19,7 @@ MAX_NUMBER_LABELS = 12
 POOLED, MISSING = "(other)", "(missing)"
 
 
-def average_effects(robust: RobustScores) -> dict[str, Effect]:
+def average_effects(robust: AipwScores) -> dict[str, Effect]:
     effects = {}
     for arm in robust.treatments:
         ate, att = robust.measure(effect_of(arm)), _effect_on_treated(robust, arm)
@@ -34,14 +34,14 @@ def average_effects(robust: RobustScores) -> dict[str, Effect]:
     return effects
 
 
-def _effect_on_treated(robust: RobustScores, arm: int) -> Interval:
+def _effect_on_treated(robust: AipwScores, arm: int) -> Interval:
     """Σψ/n_a with ψ = ([w = a] − [w = 0]·e_a/e_0)(y − m_0) = e_a·Γ + ([w = a] − e_a)(m_a − m_0)."""
     treated, chance = 1.0 * (robust.w == arm), robust.propensity[arm]
     psi = effect_of(arm) * chance + Contrast({}, (treated - chance) * (robust.means[arm] - robust.means[0]))
     return ratio(robust, psi, Contrast({}, treated))
 
 
-def ratio(robust: RobustScores, above: Contrast, below: Contrast) -> Interval:
+def ratio(robust: AipwScores, above: Contrast, below: Contrast) -> Interval:
     """One mean over another, with its error by the delta method."""
     scale = robust.values(below).mean()
     estimate = robust.values(above).mean() / scale
@@ -49,11 +49,11 @@ def ratio(robust: RobustScores, above: Contrast, below: Contrast) -> Interval:
     return Interval.of(estimate, error.se / abs(scale), error.df)
 
 
-def measure_if_possible(robust: RobustScores, contrast: Contrast) -> Interval | None:
+def measure_if_possible(robust: AipwScores, contrast: Contrast) -> Interval | None:
     return robust.measure(contrast) if robust.can_measure(contrast) else None
 
 
-def effects_by(robust: RobustScores, column: pd.Series, *, ranges: bool = True) -> tuple[GroupEffect, ...]:
+def effects_by(robust: AipwScores, column: pd.Series, *, ranges: bool = True) -> tuple[GroupEffect, ...]:
     """Effects by a column's values. With `ranges`, dates go by month and numbers of many values by fifths."""
     codes, labels = _groups_of(column, ranges)
     codes, labels = _pool_small(codes, labels, robust)
@@ -107,7 +107,7 @@ def _ranges_of(column: pd.Series) -> tuple[Codes, list[str]]:
     return codes, [f"up to {shown[0]}", *between, f"over {shown[-1]}"]
 
 
-def _pool_small(codes: Codes, labels: list[str], robust: RobustScores) -> tuple[Codes, list[str]]:
+def _pool_small(codes: Codes, labels: list[str], robust: AipwScores) -> tuple[Codes, list[str]]:
     rows = units = np.bincount(codes, minlength=len(labels))
     if robust.groups is not None:
         units = np.bincount(

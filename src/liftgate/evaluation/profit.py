@@ -4,69 +4,68 @@ from collections.abc import Callable
 
 import numpy as np
 
-from liftgate.data.experiment import Experiment
-from liftgate.data.values import label_codes
-from liftgate.evaluation.curves import DEPTHS, Curve
+from liftgate.evaluation.aipw import Contrast, Floats
 from liftgate.evaluation.effects import MIN_GROUP_ROWS, measure_if_possible, rows_by_code
-from liftgate.evaluation.entry import Entry
 from liftgate.evaluation.intervals import Interval
-from liftgate.evaluation.policy import Market, is_priced
-from liftgate.evaluation.ranking import Ranking
+from liftgate.evaluation.ranking import DEPTHS, Curve, Ranking
 from liftgate.evaluation.results import Deployed, Profit, ProfitPoint, Segment
-from liftgate.evaluation.robust import Contrast, Floats
-from liftgate.targeting.calibration import SEGMENTS, Calibration
+from liftgate.evaluation.sample import EvaluationSample, is_priced
+from liftgate.evaluation.scored import ScoredModel
+from liftgate.experiment.experiment import Experiment
+from liftgate.io.values import label_codes
+from liftgate.policy.distribution import SEGMENTS, ScoreDistribution
 
 
-def profit_by_depth(entry: Entry) -> Profit:
+def profit_by_depth(entry: ScoredModel) -> Profit:
     """Down the list that `liftgate score` would write: by net value, each unit with its best arm."""
-    market, robust, choice = entry.market, entry.market.robust, entry.market.choice(entry.estimates)
-    arm, best = market.codes(entry.estimates)[choice.arm], _best_arm(market)
+    sample, robust, choice = entry.sample, entry.sample.robust, entry.sample.choice(entry.estimates)
+    arm, best = sample.codes(entry.estimates)[choice.arm], _best_arm(sample)
     ranking = Ranking(np.where(entry.estimates.supported, choice.net_value, -np.inf))
-    profit = Curve(robust, ranking, market.profit(arm), market.profit(best))
+    profit = Curve(robust, ranking, sample.profit(arm), sample.profit(best))
     columns = {
-        "extra_outcomes": Curve(robust, ranking, market.outcomes(arm)).points(),
-        "cost": Curve(robust, ranking, market.cost(arm)).points(),
+        "extra_outcomes": Curve(robust, ranking, sample.outcomes(arm)).points(),
+        "cost": Curve(robust, ranking, sample.cost(arm)).points(),
         "profit": profit.points(),
         "over_everyone": profit.points(1.0),
         "over_random": profit.points(DEPTHS),
     }
     points = [
-        _totals(depth, market.audience, {name: column[place] for name, column in columns.items()})
+        _totals(depth, sample.audience, {name: column[place] for name, column in columns.items()})
         for place, depth in enumerate(DEPTHS)
     ]
     chosen, sent = _chosen(entry, best), np.bincount(entry.policy, minlength=len(robust.arms))[1:]
     by_arm = np.diff((sent.cumsum() * chosen.customers / max(sent.sum(), 1)).round(), prepend=0)
     return Profit(
-        audience=market.audience,
-        priced=is_priced(market.params),
-        targeting=market.params,
+        audience=sample.audience,
+        priced=is_priced(sample.params),
+        targeting=sample.params,
         arm=robust.arms[best],
-        everyone=robust.measure(market.profit(best)).times(market.audience),
+        everyone=robust.measure(sample.profit(best)).times(sample.audience),
         chosen=chosen,
         by_arm=dict(zip(robust.arms[1:], by_arm.tolist(), strict=True)),
         points=tuple(points),
     )
 
 
-def _chosen(entry: Entry, best: int) -> ProfitPoint:
-    market, treated = entry.market, np.count_nonzero(entry.policy)
-    depth, exact = treated / len(market), 1.0
-    if treated and treated == market.limits.budget and (budget := market.params.budget):
+def _chosen(entry: ScoredModel, best: int) -> ProfitPoint:
+    sample, treated = entry.sample, np.count_nonzero(entry.policy)
+    depth, exact = treated / len(sample), 1.0
+    if treated and treated == sample.limits.budget and (budget := sample.params.budget):
         # These rows' share of the budget was rounded, but the totals are for the budget itself.
-        exact = min(budget / market.audience, 1) / depth
+        exact = min(budget / sample.audience, 1) / depth
     depth, profit = depth * exact, entry.profit * exact
     contrasts = {
-        "extra_outcomes": market.outcomes(entry.policy) * exact,
-        "cost": market.cost(entry.policy) * exact,
+        "extra_outcomes": sample.outcomes(entry.policy) * exact,
+        "cost": sample.cost(entry.policy) * exact,
         "profit": profit,
-        "over_everyone": profit - market.profit(best),
+        "over_everyone": profit - sample.profit(best),
     }
-    measured = {name: market.robust.measure(contrast) for name, contrast in contrasts.items()}
-    measured["over_random"] = market.robust.difference(profit, market.profit(best) * depth)
-    return _totals(depth, market.audience, measured)
+    measured = {name: sample.robust.measure(contrast) for name, contrast in contrasts.items()}
+    measured["over_random"] = sample.robust.difference(profit, sample.profit(best) * depth)
+    return _totals(depth, sample.audience, measured)
 
 
-def deployed_policies(data: Experiment, whole: Market) -> tuple[Deployed, ...]:
+def deployed_policies(data: Experiment, whole: EvaluationSample) -> tuple[Deployed, ...]:
     """What each campaign earned whose declared probabilities vary, as those of `score --explore` do.
 
     Its policy was fixed before its rows were seen, so all of them count.
@@ -79,45 +78,45 @@ def deployed_policies(data: Experiment, whole: Market) -> tuple[Deployed, ...]:
     for code, rows in rows_by_code(campaign):
         chances = data.declared_propensity[whole.rows[rows]]
         varied = len(rows) >= MIN_GROUP_ROWS and np.ptp(chances, axis=0).max() > 0.01
-        if varied and (market := whole.part(campaign == code)):
-            found.append(_deployed(market, chances, [None, *labels][code]))
+        if varied and (sample := whole.part(campaign == code)):
+            found.append(_deployed(sample, chances, [None, *labels][code]))
     return tuple(found)
 
 
-def _deployed(market: Market, chances: Floats, campaign: str | None) -> Deployed:
+def _deployed(sample: EvaluationSample, chances: Floats, campaign: str | None) -> Deployed:
     def mixed(of_arm: Callable[[int], Contrast], shares: Floats) -> Contrast:
-        return sum((of_arm(arm) * shares.T[arm] for arm in market.robust.treatments), Contrast({}))
+        return sum((of_arm(arm) * shares.T[arm] for arm in sample.robust.treatments), Contrast({}))
 
-    profit = mixed(market.profit, chances)
+    profit = mixed(sample.profit, chances)
     contrasts = {
-        "extra_outcomes": mixed(market.outcomes, chances),
+        "extra_outcomes": mixed(sample.outcomes, chances),
         "profit": profit,
-        "over_everyone": profit - market.profit(_best_arm(market)),
-        "over_random": profit - mixed(market.profit, chances.mean(axis=0)),
+        "over_everyone": profit - sample.profit(_best_arm(sample)),
+        "over_random": profit - mixed(sample.profit, chances.mean(axis=0)),
     }
-    totals = {name: market.robust.measure(each).times(len(market)) for name, each in contrasts.items()}
-    return Deployed(campaign=campaign, rows=len(market), treated_share=1 - chances[:, 0].mean(), **totals)
+    totals = {name: sample.robust.measure(each).times(len(sample)) for name, each in contrasts.items()}
+    return Deployed(campaign=campaign, rows=len(sample), treated_share=1 - chances[:, 0].mean(), **totals)
 
 
-def _best_arm(market: Market) -> int:
-    return max(market.robust.treatments, key=lambda arm: market.robust.values(market.profit(arm)).mean())
+def _best_arm(sample: EvaluationSample) -> int:
+    return max(sample.robust.treatments, key=lambda arm: sample.robust.values(sample.profit(arm)).mean())
 
 
-def measure_segments(entry: Entry, calibration: Calibration) -> tuple[Segment, ...]:
+def measure_segments(entry: ScoredModel, calibration: ScoreDistribution) -> tuple[Segment, ...]:
     """Whether the units that the model calls persuadable really were, and so on."""
-    market, estimates, choice = entry.market, entry.estimates, entry.market.choice(entry.estimates)
-    predicted = estimates.uplift[np.arange(len(market)), choice.arm]
-    uplift = market.outcomes(market.codes(estimates)[choice.arm])
-    places = calibration.segments(predicted, estimates.baseline, market.params)
+    sample, estimates, choice = entry.sample, entry.estimates, entry.sample.choice(entry.estimates)
+    predicted = estimates.uplift[np.arange(len(sample)), choice.arm]
+    uplift = sample.outcomes(sample.codes(estimates)[choice.arm])
+    places = calibration.segments(predicted, estimates.baseline, sample.params)
     segments = []
     for place, name in enumerate(SEGMENTS):
         rows = np.flatnonzero(places == place)
-        part = market.robust.take(rows) if len(rows) >= MIN_GROUP_ROWS else None
+        part = sample.robust.take(rows) if len(rows) >= MIN_GROUP_ROWS else None
         segments.append(
             Segment(
                 name=name,
                 rows=len(rows),
-                share=len(rows) / len(market),
+                share=len(rows) / len(sample),
                 predicted=predicted[rows].mean(dtype=np.float64) if part else None,
                 uplift=measure_if_possible(part, uplift.take(rows)) if part else None,
                 baseline=measure_if_possible(part, Contrast({0: 1.0})) if part else None,

@@ -1,13 +1,15 @@
-"""Areas under the uplift curve, each from one sort."""
+"""Rankings: the uplift curve at many depths, and the areas under it, each from one sort."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import xlogy
 
-from liftgate.evaluation.robust import Codes, Contrast, Floats, RobustScores, effect_of
+from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, Floats, effect_of
+from liftgate.evaluation.intervals import Interval
 
 
 class Ranking:
@@ -27,7 +29,7 @@ class Ranking:
 class Targeting:
     """A contestant on some rows: the arm that it would give each, and how much it expects of that."""
 
-    robust: RobustScores
+    robust: AipwScores
     arm: int | Codes
     score: Floats
 
@@ -77,3 +79,72 @@ class Targeting:
         pushes = step_uplift * (at_bounds[1:] - step_weight)
         pushes[:-1] += below
         return replace(self.uplift * step_weight[ranking.step], ranks=pushes[ranking.step])
+
+
+DEPTHS = np.arange(1, 21) / 20
+_NOTHING = Contrast({})
+
+
+class Curve:
+    """The mean of `contrast` × [row is in the top q], less a multiple of `reference` on all rows.
+
+    The depths cut the ranking into a few cells. Every point is a weighted sum of the cells' totals, so their
+    covariance, from one pass over the rows, gives every point's error.
+    """
+
+    def __init__(
+        self,
+        robust: AipwScores,
+        ranking: Ranking,
+        contrast: Contrast,
+        reference: Contrast = _NOTHING,
+        depths: Floats = DEPTHS,
+    ) -> None:
+        self._robust, self._places = robust, depths * len(robust)
+        cell, self._bounds = _cut(ranking, self._places)
+        self._sizes = np.diff(self._bounds)
+        terms = [contrast] if reference is _NOTHING else [contrast, reference]
+        columns = [np.ones(len(robust)), *map(robust.values, terms)]
+        self._totals = np.array([np.bincount(cell, column) for column in columns[1:]])
+        by_row = np.block([[np.diag(np.bincount(cell, a * b)) for a in columns] for b in columns])
+        by_unit = by_row if robust.groups is None else _products_by_cluster(columns, cell, robust.groups)
+        self._products = np.array([by_unit, by_row])
+        arms = [*contrast.weights, *reference.weights]
+        self._noise = np.array([[np.bincount(cell, robust.noise(a, b, arms)) for a in terms] for b in terms])
+        self._squares = np.bincount(cell, robust.squares)
+
+    def points(self, reference_share: Floats | float = 0.0) -> list[Interval]:
+        shares = np.broadcast_to(reference_share, self._places.shape)
+        return [self._point(place, share) for place, share in zip(self._places, shares, strict=True)]
+
+    def _point(self, place: float, reference_share: float) -> Interval:
+        # A tie that straddles the cut counts in part, as it would on average over every order.
+        inside = np.clip((place - self._bounds[:-1]) / self._sizes, 0, 1)
+        weights = np.array([inside, np.full(len(inside), -reference_share)])[: len(self._totals)]
+        estimate = (weights * self._totals).sum() / len(self._robust)
+        # A row that joins the top pushes out one at the cut.
+        at_cut = (self._bounds[:-1] < place + 1) & (self._bounds[1:] > place - 1)
+        displaced = self._totals[0, at_cut].sum() / self._sizes[at_cut].sum()
+        centre = displaced * (place / len(self._robust) - inside) - estimate
+        influence = np.vstack([centre, weights]).ravel()
+        floors = np.einsum("ac,abc,bc->c", weights, self._noise, weights)
+        share = self._sizes[floors > 0].sum() / len(self._robust)
+        by_unit, by_row = self._products @ influence @ influence
+        floor = floors.sum() * self._robust.quietness(share, self._squares[floors > 0].sum())
+        return self._robust.interval(estimate, by_unit, by_row, floor, share)
+
+
+def _cut(ranking: Ranking, places: Floats) -> tuple[Codes, Codes]:
+    """Each row's cell, and the cells' bounds. A step that a cut falls in is a cell of its own."""
+    steps = np.searchsorted(ranking.bounds, places, side="right") - 1
+    firsts = np.unique([0, *steps, *(steps + (ranking.bounds[steps] < places)), len(ranking.sizes)])
+    cell_of_step = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+    return cell_of_step[ranking.step], ranking.bounds[firsts]
+
+
+def _products_by_cluster(columns: list[Floats], cell: Codes, groups: Codes) -> Floats:
+    """Σ over clusters of the outer product of their totals, by column and cell."""
+    cells = int(cell.max()) + 1
+    places = np.concatenate([cell + number * cells for number in range(len(columns))])
+    totals = csr_array((np.concatenate(columns), (np.tile(groups, len(columns)), places)))
+    return np.asarray((totals.T @ totals).toarray())

@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from liftgate.data.experiment import Experiment
 from liftgate.estimates import AverageEffects, Estimates
-from liftgate.evaluation.contest import require_market, summarize
-from liftgate.evaluation.crossfit import market_of, open_market
-from liftgate.evaluation.entry import Entry
-from liftgate.evaluation.policy import Market
+from liftgate.evaluation.aipw import Codes, Floats, Mask
+from liftgate.evaluation.contest import require_sample, summarize
 from liftgate.evaluation.profit import deployed_policies, measure_segments, profit_by_depth
 from liftgate.evaluation.results import Evaluation
-from liftgate.evaluation.robust import Codes, Floats, Mask
-from liftgate.files import write_json
+from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, sample_of
+from liftgate.evaluation.scored import ScoredModel
+from liftgate.experiment.experiment import Experiment
+from liftgate.io.files import write_json
 from liftgate.params.project import Params
 
 if TYPE_CHECKING:
-    from liftgate.model import UpliftModel
+    from liftgate.causal.model import UpliftModel
 
 CHALLENGER = "stack"
 RESULTS_FILE = "evaluation.json"
@@ -35,8 +34,8 @@ class Holdout:
     means: Floats
     estimates: Estimates  # the challenger's
 
-    def market(self, data: Experiment, params: Params) -> Market:
-        return market_of(data, params.targeting, self.rows, self.propensity, self.means)
+    def sample(self, data: Experiment, params: Params) -> EvaluationSample:
+        return sample_of(data, params.targeting, self.rows, self.propensity, self.means)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class RunEvaluation:
         write_json(folder / RESULTS_FILE, self.evaluation.model_dump(mode="json"))
         arrays = {**vars(self.holdout), **vars(self.holdout.estimates)} if self.holdout else {}
         arrays.pop("estimates", None)
+        arrays.pop("arm_support", None)
         np.savez(folder / ROWS_FILE, **arrays)
 
     @classmethod
@@ -67,16 +67,16 @@ class RunEvaluation:
 
 def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params: Params) -> RunEvaluation:
     """`data` is the whole table. The holdout gets scores of its own, which no training row has touched."""
-    whole = require_market(open_market(data, params.targeting, params.seed), data)
-    market = open_market(data, params.targeting, params.seed, held_out & ~model.seen(data))
+    whole = require_sample(cross_fit_sample(data, params.targeting, params.seed), data)
+    sample = cross_fit_sample(data, params.targeting, params.seed, held_out & ~model.seen(data))
     extras: dict[str, object] = {"deployed": deployed_policies(data, whole)}
-    if market is None:
+    if sample is None:
         notice = "The holdout has too few units in some arm, so no model could be judged."
         evaluation = summarize(data, whole, {}, params.report.by, notices=[notice])
         return RunEvaluation(evaluation.model_copy(update=extras), None)
 
-    each = model.estimate_each(data.frame.iloc[market.rows])
-    entries = {name: Entry(market, estimates) for name, estimates in each.items()}
+    each = model.estimate_each(data.frame.iloc[sample.rows])
+    entries = {name: ScoredModel(sample, estimates) for name, estimates in each.items()}
     challenger = entries[CHALLENGER]
     pairs = [(CHALLENGER, name) for name in entries if name != CHALLENGER]
     evaluation = summarize(data, whole, entries, params.report.by, pairs=pairs)
@@ -85,5 +85,5 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         "segments": measure_segments(challenger, model.calibration),
         "segment_thresholds": tuple(model.calibration.thresholds(params.targeting)),
     }
-    holdout = Holdout(market.rows, market.robust.propensity, market.robust.means, challenger.estimates)
+    holdout = Holdout(sample.rows, sample.robust.propensity, sample.robust.means, challenger.estimates)
     return RunEvaluation(evaluation.model_copy(update=extras), holdout)

@@ -9,10 +9,10 @@ either it overlaps the training rows, or it is another sample and nothing is dro
 import numpy as np
 from scipy.special import chdtr
 
-from liftgate.data.experiment import Experiment
-from liftgate.data.holdout import Hashes, holdout_position, unmix
+from liftgate.evaluation.aipw import Codes, Mask
 from liftgate.evaluation.contestants import Model
-from liftgate.evaluation.robust import Codes, Mask
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import Hashes, holdout_position, unmix
 
 OVERLAP_LEVEL = 0.002  # the chance of taking a fresh table for an overlapping one
 _MOST_REPEATS = np.uint64(2**27)  # more than a table has rows

@@ -6,9 +6,9 @@ from liftgate.estimates import AverageEffects
 from liftgate.evaluation.intervals import TAIL, Interval, Result
 from liftgate.findings import Finding
 from liftgate.gate import wording
-from liftgate.gate.evidence import Duel, Evidence, Unusable
+from liftgate.gate.evidence import Evidence, PairedComparison, Unusable
 from liftgate.gate.health import HEALTH, champion_health, supported_fallback
-from liftgate.gate.spending import Spending
+from liftgate.gate.spending import AlphaSpending
 from liftgate.params.gate import GateParams
 
 
@@ -37,7 +37,11 @@ class Decision(Result):
 
 
 def decide(
-    evidence: Evidence, findings: Iterable[Finding], reproduces: bool, spending: Spending, params: GateParams
+    evidence: Evidence,
+    findings: Iterable[Finding],
+    reproduces: bool,
+    spending: AlphaSpending,
+    params: GateParams,
 ) -> Decision:
     level = spending.level(params.alpha)
     checks = _no_check_failed(findings)
@@ -70,7 +74,9 @@ def decide(
         promote=promote,
         awaiting_approval=passed and not promote,
         retire_champion=retire,
-        refresh=passed and isinstance(evidence.champion, Duel) and not _superior(evidence.champion, level),
+        refresh=passed
+        and isinstance(evidence.champion, PairedComparison)
+        and not _superior(evidence.champion, level),
         attempt=spending.attempt,
         level=level,
         conditions=conditions,
@@ -134,7 +140,7 @@ def _loses_no_value(evidence: Evidence) -> Condition:
     if evidence.challenger is None:
         return Condition(name="value", passed=False, reason="Its policy value could not be measured.")
     rivals = wording.rivals(evidence.challenger, evidence.untargeted)
-    if isinstance(evidence.champion, Duel):
+    if isinstance(evidence.champion, PairedComparison):
         rivals["the champion"] = evidence.champion.policy_value
     if evidence.recent and evidence.recent.challenger:
         lately = wording.rivals(evidence.recent.challenger, evidence.recent.untargeted)
@@ -159,7 +165,7 @@ def _reproduces_its_predictions(reproduces: bool) -> Condition:
     return Condition(name="artifact", passed=False, reason=reason, remedy=remedy)
 
 
-def _superior(duel: Duel, level: float) -> bool:
+def _superior(duel: PairedComparison, level: float) -> bool:
     """AUUC alone would miss a champion that ranks well but treats the wrong number of units."""
     return duel.auuc.above(level / 2) or duel.policy_value.above(level / 2)
 

@@ -10,7 +10,7 @@ class Unusable(Result):
     reason: str  # completes "The champion cannot be compared with the challenger: ..."
 
 
-class Standing(Result):
+class BaselineComparison(Result):
     """One model against doing without, on rows that it never trained on."""
 
     rows: int
@@ -23,7 +23,7 @@ class Standing(Result):
         return min(self.gains.values(), key=lambda gain: gain.estimate)
 
 
-class Duel(Result):
+class PairedComparison(Result):
     """The challenger less the champion, paired on rows that neither trained on."""
 
     rows: int
@@ -39,8 +39,8 @@ class Recent(Result):
 
     period: str  # such as "the last 30 days"
     untargeted: Untargeted
-    challenger: Standing | None  # None where too few of the rows are new to that model
-    champion: Standing | None
+    challenger: BaselineComparison | None  # None where too few of the rows are new to that model
+    champion: BaselineComparison | None
 
 
 class Evidence(Result):
@@ -48,8 +48,8 @@ class Evidence(Result):
     priced: bool  # whether policy values are money; otherwise they are outcomes
     rows: int  # in the whole table
     clustered: bool
-    challenger: Standing | None  # None when the holdout cannot support a test; `shortfall` says why
+    challenger: BaselineComparison | None  # None when the holdout cannot support a test; `shortfall` says why
     shortfall: str = ""
-    champion: Duel | Unusable | None  # None only when there is no champion
+    champion: PairedComparison | Unusable | None  # None only when there is no champion
     recent: Recent | None
     untargeted: Untargeted  # on all rows

@@ -4,18 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.data.arms import find_arm
-from liftgate.data.experiment import Experiment
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
+from liftgate.evaluation.aipw import Mask
 from liftgate.evaluation.contestants import Model, on_arms_of
-from liftgate.evaluation.crossfit import open_market
-from liftgate.evaluation.entry import Entry
-from liftgate.evaluation.policy import Market, is_priced, untargeted
-from liftgate.evaluation.robust import Mask
 from liftgate.evaluation.run import RunEvaluation
+from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, is_priced, untargeted
+from liftgate.evaluation.scored import ScoredModel
 from liftgate.evaluation.unseen import row_hashes_for, trained_on
-from liftgate.gate.evidence import Duel, Evidence, Recent, Standing, Unusable
+from liftgate.experiment.arms import find_arm
+from liftgate.experiment.experiment import Experiment
+from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
 from liftgate.gate.recent import latest_rows
 from liftgate.params.project import Params
 
@@ -29,14 +28,14 @@ class _Contender:
     rows: Mask
     estimates: Estimates
 
-    def on(self, market: Market | None, within: Mask | None = None) -> Entry | None:
-        """Its entry on those of a market's rows, or None if they are too few to test on."""
-        if market is None:
+    def on(self, sample: EvaluationSample | None, within: Mask | None = None) -> ScoredModel | None:
+        """Its entry on those of a sample's rows, or None if they are too few to test on."""
+        if sample is None:
             return None
-        part = market.part((self.rows if within is None else self.rows & within)[market.rows])
+        part = sample.part((self.rows if within is None else self.rows & within)[sample.rows])
         if part is None or part.robust.units < MIN_UNITS:
             return None
-        return Entry(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]))
+        return ScoredModel(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]))
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def gather_evidence(
     """`data` is the whole table, and `run` is the challenger's evaluation on it."""
     holdout, ours = None, None
     if run.holdout is not None:
-        holdout, rows = run.holdout.market(data, params), np.zeros(len(data), dtype=bool)
+        holdout, rows = run.holdout.sample(data, params), np.zeros(len(data), dtype=bool)
         rows[run.holdout.rows] = True
         ours = _Contender(rows, run.holdout.estimates)
     entry = ours.on(holdout, held_out & ~challenger.seen(data)) if ours else None
@@ -75,11 +74,11 @@ def gather_evidence(
     )
 
 
-def standing(entry: Entry) -> Standing:
-    market, robust = entry.market, entry.market.robust
-    rivals = {robust.arms[arm]: market.untargeted_profit(arm) for arm in robust.treatments}
-    return Standing(
-        rows=len(market),
+def standing(entry: ScoredModel) -> BaselineComparison:
+    sample, robust = entry.sample, entry.sample.robust
+    rivals = {robust.arms[arm]: sample.untargeted_profit(arm) for arm in robust.treatments}
+    return BaselineComparison(
+        rows=len(sample),
         gains=entry.gains(),
         over_nobody=robust.measure(entry.profit),
         over_arms={arm: robust.difference(entry.profit, rival) for arm, rival in rivals.items()},
@@ -125,14 +124,16 @@ def _difference(champion: Model, data: Experiment) -> str | None:
     return None
 
 
-def _duel(holdout: Market | None, ours: _Contender | None, theirs: _Champion) -> Duel | Unusable:
+def _duel(
+    holdout: EvaluationSample | None, ours: _Contender | None, theirs: _Champion
+) -> PairedComparison | Unusable:
     challenger = ours.on(holdout, theirs.rows) if ours else None
-    champion = theirs.on(challenger.market) if challenger else None
+    champion = theirs.on(challenger.sample) if challenger else None
     if challenger is None or champion is None:
         return Unusable(reason="too few held-out rows are new to both")
     auuc, policy_value = challenger.less(champion)
-    return Duel(
-        rows=len(challenger.market),
+    return PairedComparison(
+        rows=len(challenger.sample),
         auuc=auuc,
         policy_value=policy_value,
         new_share=theirs.new_share,
@@ -153,16 +154,16 @@ def _recent(
         if theirs is None:
             return None
         latest, ours = theirs.recent, None
-    market = open_market(data, params.targeting, params.seed, latest)
-    if market is None or market.robust.units < MIN_UNITS:
+    sample = cross_fit_sample(data, params.targeting, params.seed, latest)
+    if sample is None or sample.robust.units < MIN_UNITS:
         return None
     challenger, champion = (
-        ours.on(market) if ours else None,
-        theirs.on(market, theirs.recent) if theirs else None,
+        ours.on(sample) if ours else None,
+        theirs.on(sample, theirs.recent) if theirs else None,
     )
     return Recent(
         period=period,
-        untargeted=untargeted(market),
+        untargeted=untargeted(sample),
         challenger=standing(challenger) if challenger else None,
         champion=standing(champion) if champion else None,
     )

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from liftgate.data.experiment import Experiment
-from liftgate.data.values import label_codes
-from liftgate.data.windows import STRAY_DATES
-from liftgate.evaluation.robust import Mask
+from liftgate.evaluation.aipw import Mask
+from liftgate.experiment.clock import STRAY_DATES
+from liftgate.experiment.experiment import Experiment
+from liftgate.io.values import label_codes
 
 
 def latest_rows(data: Experiment, days: int) -> tuple[str, Mask]:

@@ -2,7 +2,7 @@
 
 from liftgate.evaluation.intervals import Interval, critical_value, signed
 from liftgate.evaluation.results import Untargeted
-from liftgate.gate.evidence import Duel, Evidence, Standing, Unusable
+from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Unusable
 
 POWER = 0.8
 OVERRIDE = 'If the change is intended, replace the champion yourself: liftgate promote V --reason "..."'
@@ -21,13 +21,13 @@ def for_all(arm: str, untargeted: Untargeted) -> str:
     return f"giving {arm!r} to everyone" if untargeted.share[arm] >= 1 else f"giving {arm!r} out at random"
 
 
-def rivals(standing: Standing, untargeted: Untargeted) -> dict[str, Interval]:
+def rivals(standing: BaselineComparison, untargeted: Untargeted) -> dict[str, Interval]:
     """A model's policy value less that of each policy that needs no model, by that policy's name."""
     named = {for_all(arm, untargeted): difference for arm, difference in standing.over_arms.items()}
     return {"treating nobody": standing.over_nobody, **named}
 
 
-def gain(evidence: Evidence, standing: Standing, arm: str, level: float) -> str:
+def gain(evidence: Evidence, standing: BaselineComparison, arm: str, level: float) -> str:
     measured = standing.gains[arm]
     if measured.above(level):
         verdict = "The challenger beats no targeting"
@@ -44,14 +44,14 @@ def gain(evidence: Evidence, standing: Standing, arm: str, level: float) -> str:
     )
 
 
-def duel(evidence: Evidence, duel: Duel) -> str:
+def duel(evidence: Evidence, duel: PairedComparison) -> str:
     return (
         f"On {duel.rows:,} rows that neither trained on, its AUUC differs by {duel.auuc} and its policy "
         f"value by {duel.policy_value} {value_unit(evidence)}."
     )
 
 
-def no_win(duel: Duel, measured: str) -> str:
+def no_win(duel: PairedComparison, measured: str) -> str:
     if duel.auuc.se == duel.policy_value.se == 0:
         return "The challenger ranks and treats the held-out customers exactly as the champion does."
     verdict = "ranks worse than" if duel.auuc.below() else "is not shown to beat"
@@ -65,21 +65,21 @@ def wait_for_refresh(share: float) -> str:
     )
 
 
-def refresh(duel: Duel, margin: float, measured: str) -> str:
+def refresh(duel: PairedComparison, margin: float, measured: str) -> str:
     return (
         f"It replaces the champion as a refresh: {duel.new_share:.0%} of its training rows are new, and "
         f"its AUUC is estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
     )
 
 
-def no_refresh(duel: Duel, margin: float) -> str:
+def no_refresh(duel: PairedComparison, margin: float) -> str:
     lack = "is estimated lower" if duel.auuc.estimate < 0 else f"may be past the margin of {signed(-margin)}"
     return (
         f" With {duel.new_share:.0%} new training rows it need only match the champion, but its AUUC {lack}."
     )
 
 
-def value(evidence: Evidence, standing: Standing) -> str:
+def value(evidence: Evidence, standing: BaselineComparison) -> str:
     arm, over_arm = min(standing.over_arms.items(), key=lambda item: item[1].estimate)
     return (
         f"Acting on it is not clearly worse than any alternative. It earns {standing.over_nobody} "

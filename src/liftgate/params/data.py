@@ -11,7 +11,7 @@ from liftgate.params.section import Section
 
 FeatureType = Literal["number", "category", "date"]
 ColumnType = Literal["number", "category", "date", "text"]  # text is an id, kept exactly as typed
-Design = Literal["randomized", "observational"]
+DesignKind = Literal["randomized", "observational"]
 
 YEAR_DAYS = 365
 
@@ -32,7 +32,7 @@ class Roles(Section):
     """The arm that the others are compared with."""
     lower_is_better: bool = False
     """True for an outcome such as churn: uplift is then the fall in it."""
-    design: Design = "randomized"
+    design: DesignKind = "randomized"
     """`randomized`, or `observational` when arms were not assigned by chance."""
     id: str | None = None
     """The column that names a unit, such as a customer number."""

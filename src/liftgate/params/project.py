@@ -1,14 +1,43 @@
-"""The whole of params.yaml."""
+"""The whole of params.yaml, with its sections for the report and for operations."""
 
-from pydantic import Field
+from typing import Literal, get_args
+
+from pydantic import Field, PositiveInt
 
 from liftgate.params.checks import ChecksParams
 from liftgate.params.data import DataParams, HoldoutParams
 from liftgate.params.gate import GateParams
 from liftgate.params.model import ModelParams
-from liftgate.params.operations import DaskParams, NotifyParams
-from liftgate.params.report import ReportParams
+from liftgate.params.section import Section
 from liftgate.params.targeting import TargetingParams
+
+
+class ReportParams(Section):
+    by: tuple[str, ...] = ()
+    """Columns, known before the treatment, by whose values or ranges the effects are also shown."""
+
+
+Event = Literal["promoted", "awaiting_approval", "retired", "stuck", "blocked", "crashed", "silent"]
+
+
+class NotifyParams(Section):
+    blocks: tuple[str, ...] = ()
+    """Prefect notification blocks to tell, each as `type/name`, such as `slack-webhook/growth`."""
+    events: tuple[Event, ...] = get_args(Event)
+    """What to tell them of. `stuck`: the champion cannot be compared. `silent`: no new data has come."""
+    silent_days: PositiveInt = 45
+    """How many days without new data count as silence."""
+
+
+class DaskParams(Section):
+    address: str | None = None
+    """A Dask scheduler whose workers see the project's folder at the same path."""
+    workers: PositiveInt | None = None
+    """Without an address: the size of a local cluster to start."""
+
+    @property
+    def wanted(self) -> bool:
+        return self.address is not None or self.workers is not None
 
 
 class Params(ModelParams):

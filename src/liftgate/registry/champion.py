@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from liftgate.causal.model import UpliftModel
 from liftgate.errors import InputError, OutageError, listing
 from liftgate.estimates import AverageEffects
-from liftgate.model import UpliftModel
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record

@@ -8,13 +8,13 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
+from liftgate.causal.model import UpliftModel
 from liftgate.errors import InputError, require_format
-from liftgate.files import read_json, write_json
-from liftgate.model import UpliftModel
+from liftgate.io.files import read_json, write_json
 from liftgate.params.data import Reading
 from liftgate.params.project import Params
 from liftgate.params.targeting import TargetingParams
-from liftgate.targeting.requests import Responder
+from liftgate.policy.requests import Responder
 
 SETTINGS_FORMAT = 1
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from liftgate.errors import InputError, OutageError
-from liftgate.files import write_text
+from liftgate.io.files import write_text
 from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry import local_store

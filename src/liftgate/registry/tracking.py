@@ -25,7 +25,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from liftgate.errors import InputError, OutageError
-from liftgate.files import replacing
+from liftgate.io.files import replacing
 from liftgate.project import Project
 from liftgate.registry import local_store
 from liftgate.registry.pyfunc import log_pyfunc, model_folder_in

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from liftgate.causal.importance import Importance
 from liftgate.checks.results import Row
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import GroupEffect, Profit, ProfitPoint
 from liftgate.findings import Finding
-from liftgate.learners.importance import Importance
 from liftgate.report.formats import Format
 
 _LISTED_FEATURES = 8
@@ -33,7 +33,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     title: str
     cells: list[str]
     words: bool  # set to the left; numbers go to the right
@@ -50,7 +50,7 @@ def group_effects(groups: Iterable[GroupEffect]) -> list[Interval | None]:
     return [effect for group in groups for effect in group.effects.values()]
 
 
-def columns(rows: Sequence[Row]) -> list[Column]:
+def columns(rows: Sequence[Row]) -> list[TableColumn]:
     """A check's table as text. Each column has one precision, and an empty column is left out."""
     found = []
     for key in dict.fromkeys(key for row in rows for key in row):
@@ -60,7 +60,7 @@ def columns(rows: Sequence[Row]) -> list[Column]:
         cells = [number.plain(value) if isinstance(value, int | float) else value or "" for value in values]
         if any(cells):
             found.append(
-                Column(key.replace("_", " "), cells, any(isinstance(value, str) for value in values))
+                TableColumn(key.replace("_", " "), cells, any(isinstance(value, str) for value in values))
             )
     return found
 

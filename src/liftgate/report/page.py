@@ -8,9 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from liftgate.causal.model import UpliftModel
 from liftgate.evaluation.run import CHALLENGER
-from liftgate.gate.evidence import Duel
-from liftgate.model import UpliftModel
+from liftgate.gate.evidence import PairedComparison
 from liftgate.report import charts, formats, layout
 from liftgate.report.canvas import inline_svg
 from liftgate.report.summary import Summary
@@ -26,7 +26,7 @@ def render(summary: Summary, history: Sequence[Mapping[str, Any]], model: Uplift
         summary=summary,
         evaluation=evaluation,
         challenger=evaluation.models.get(CHALLENGER) if evaluation else None,
-        duel=evidence.champion if evidence and isinstance(evidence.champion, Duel) else None,
+        duel=evidence.champion if evidence and isinstance(evidence.champion, PairedComparison) else None,
         model=model,
         history=history,
         uplift=formats.uplift_format(evaluation) if evaluation else None,

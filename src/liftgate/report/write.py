@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from liftgate.files import write_json, write_text
-from liftgate.model import UpliftModel
+from liftgate.causal.model import UpliftModel
+from liftgate.io.files import write_json, write_text
 from liftgate.report.page import render
 from liftgate.report.summary import Summary
 

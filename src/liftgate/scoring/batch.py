@@ -6,18 +6,18 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from liftgate.data.sources import find_files
 from liftgate.errors import InputError, OutageError
-from liftgate.files import replacing, write_json
+from liftgate.io.files import replacing, write_json
+from liftgate.io.sources import find_files
 from liftgate.params.data import Reading
+from liftgate.policy.table import decide, require_sound, with_options
+from liftgate.policy.untargeted import as_estimator
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
 from liftgate.scoring.manifest import FileRecord, Manifest, Options, digest, manifest_path
+from liftgate.scoring.scan import MapParts, scan_file
 from liftgate.scoring.summary import Totals, notices
-from liftgate.scoring.survey import MapParts, survey_file
 from liftgate.scoring.write import require_writable, write_scores
-from liftgate.targeting.table import decide, require_sound, with_options
-from liftgate.targeting.untargeted import as_estimator
 
 
 def score_file(
@@ -40,7 +40,7 @@ def score_file(
     model = as_estimator(scorer.model, project.params)
     require_sound(model, params, explore, campaign)
     campaign = None if explore is None else campaign or str(date.today())
-    survey = survey_file(model, source, reading, params, map_parts)
+    survey = scan_file(model, source, reading, params, map_parts)
     with ThreadPoolExecutor(1) as pool:
         source_digest = pool.submit(digest, source)
         scores = decide(model, survey.units, params, explore=explore, campaign=campaign)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from liftgate.data.sources import parquet_parts
+from liftgate.io.sources import parquet_parts
 from liftgate.params.data import Reading
 from liftgate.params.targeting import TargetingParams
 from liftgate.scoring.summary import Totals

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
-from liftgate.model import UpliftModel
-from liftgate.scoring.survey import Survey
-from liftgate.targeting.policy import expected_costs
-from liftgate.targeting.spending import of_arm
-from liftgate.targeting.table import PROPENSITY, Scores
+from liftgate.policy.allocation import of_arm
+from liftgate.policy.choice import expected_costs
+from liftgate.policy.table import PROPENSITY, Scores
+from liftgate.scoring.scan import ScannedFile
 
 _THIN_EXPLORING = 0.1
 
@@ -46,7 +46,7 @@ class Totals(BaseModel):
         )
 
 
-def notices(scores: Scores, survey: Survey, totals: Totals, explore: float | None) -> list[str]:
+def notices(scores: Scores, survey: ScannedFile, totals: Totals, explore: float | None) -> list[str]:
     return [
         *_about_rows(scores),
         *_about_features(scores, survey),
@@ -68,7 +68,7 @@ def _about_rows(scores: Scores) -> Iterator[str]:
         yield f"Rows unlike those on which the arms were compared: {unsupported:,}. They are not chosen."
 
 
-def _about_features(scores: Scores, survey: Survey) -> Iterator[str]:
+def _about_features(scores: Scores, survey: ScannedFile) -> Iterator[str]:
     if survey.unseen:
         counts = ", ".join(f"{name!r} {count:,}" for name, count in survey.unseen.most_common(10))
         yield f"Rows with a category that was unseen or rare in training, and is pooled: {counts}."

@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from liftgate.data.sources import is_parquet
 from liftgate.errors import InputError
-from liftgate.spreadsheet import write_csv
-from liftgate.targeting.table import Scores
+from liftgate.io.sources import is_parquet
+from liftgate.io.writing import write_csv
+from liftgate.policy.table import Scores
 
 _BATCH_CELLS = 2_000_000
 

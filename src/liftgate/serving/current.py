@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from liftgate.errors import InputError, LiftgateError, OutageError
+from liftgate.policy.requests import Responder
+from liftgate.policy.untargeted import as_estimator
 from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
 from liftgate.registry.record import Record
-from liftgate.targeting.requests import Responder
-from liftgate.targeting.untargeted import as_estimator
 
 
 @dataclass(frozen=True)

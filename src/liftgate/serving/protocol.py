@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from pydantic_core import from_json, to_json
 
-from liftgate.data.read import read_batches
 from liftgate.errors import InputError, listing
-from liftgate.targeting.requests import Responder
+from liftgate.io.read import read_batches
+from liftgate.policy.requests import Responder
 
 JSON, CSV = "application/json", "text/csv"
 MAX_BYTES = 32 * 2**20

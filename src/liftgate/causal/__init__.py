@@ -1,0 +1,1 @@
+"""Cross-fitting, propensities, outcome models, the meta-learners and their stack."""

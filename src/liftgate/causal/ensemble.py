@@ -1,0 +1,105 @@
+"""Everything that scoring needs, with the folds averaged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from liftgate.causal.effects import CateModel, Means, ScoringBatch, blend_effects
+from liftgate.causal.meta import BY_ARM, POOLED, Learner
+from liftgate.causal.outcomes import Outcomes
+from liftgate.causal.propensity import AssignmentModel, Propensity
+from liftgate.causal.stack import CONSTANT, Stack
+from liftgate.params.model import LEARNERS
+from liftgate.regression.arrays import Floats, Mask, Matrix, in_threads
+from liftgate.regression.predictor import Predictor
+
+STACK = "stack"
+_ROWS_PER_THREAD = 32_768
+
+
+@dataclass(frozen=True)
+class Predictions:
+    effects: dict[str, Floats]  # by learner: units × treatment arms, treated minus control
+    baseline: Floats
+    supported: Mask
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    assignment: AssignmentModel
+    means: dict[str, Means]
+    baseline: dict[str, float]  # the weight of each of `means` in the expected outcome untreated
+    learners: dict[str, tuple[CateModel, ...]]
+    stack: Stack
+
+    @classmethod
+    def of(
+        cls, propensity: Propensity, outcomes: Outcomes, learners: Mapping[str, Learner], stack: Stack
+    ) -> Self:
+        means = {
+            POOLED: Means((outcomes.pooled.averaged(),)),
+            BY_ARM: Means(tuple(models.averaged() for models in outcomes.by_arm)),
+        }
+        names = [name for name in LEARNERS if name in learners]
+        for name in names:
+            means |= learners[name].means
+        share = float(outcomes.pooled_share[0])
+        baseline = {name: weight for name, weight in ((POOLED, share), (BY_ARM, 1 - share)) if weight}
+        return cls(
+            propensity.assignment, means, baseline, {name: learners[name].effects for name in names}, stack
+        )
+
+    @cached_property
+    def effects(self) -> dict[str, tuple[CateModel, ...]]:
+        """By learner, and last the stack's, in which the learners' trees and terms are merged."""
+        stacked = tuple(
+            blend_effects(
+                [
+                    (weights[CONSTANT], CateModel(Predictor(constant))),
+                    *((weights[name], effects[place]) for name, effects in self.learners.items()),
+                ]
+            )
+            for place, (weights, constant) in enumerate(
+                zip(self.stack.weights, self.stack.constants, strict=True)
+            )
+        )
+        return {**self.learners, STACK: stacked}
+
+    def columns(self) -> set[int]:
+        """The features that the stack or the baseline may read."""
+        predictors = [model for means in self.means.values() for model in means.models]
+        predictors += [
+            part for effect in self.effects[STACK] for part in (effect.direct, effect.tilt) if part
+        ]
+        return set().union(*(predictor.columns() for predictor in (*predictors, *self.assignment.models)))
+
+    def score(self, matrix: Matrix, names: Sequence[str]) -> Predictions:
+        """`matrix` is rows × features, as the encoder gives it."""
+        if len(matrix) < 64:  # threads would cost a request more than it takes
+            return self._score(matrix, names)
+        parts = in_threads(
+            lambda start: self._score(matrix[start : start + _ROWS_PER_THREAD], names),
+            range(0, len(matrix), _ROWS_PER_THREAD),
+        )
+        return Predictions(
+            {name: np.concatenate([part.effects[name] for part in parts]) for name in names},
+            np.concatenate([part.baseline for part in parts]),
+            np.concatenate([part.supported for part in parts]),
+        )
+
+    def _score(self, matrix: Matrix, names: Sequence[str]) -> Predictions:
+        units = ScoringBatch(np.ascontiguousarray(matrix.T), self.means, self.assignment)
+        effects = {
+            name: np.column_stack(
+                [units.effect(effect, arm) for arm, effect in enumerate(self.effects[name], 1)]
+            )
+            for name in names
+        }
+        baseline = np.asarray(sum(weight * units.mean(name, 0) for name, weight in self.baseline.items()))
+        if self.means[POOLED].models[0].logit:  # a regression on differences can overshoot a probability
+            low, high = -baseline[:, None], 1 - baseline[:, None]
+            effects = {name: effect.clip(low, high) for name, effect in effects.items()}
+        return Predictions(effects, baseline, self.assignment.supported(units.values, units.probabilities))

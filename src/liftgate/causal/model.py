@@ -1,0 +1,290 @@
+"""The uplift model: five meta-learners and their stack, fitted, saved and used as one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from liftgate import storage
+from liftgate.causal.ensemble import STACK, Ensemble
+from liftgate.causal.importance import Importance, measure_importance
+from liftgate.causal.meta import Learner, fit_learner
+from liftgate.causal.outcomes import Outcomes, fit_outcomes
+from liftgate.causal.propensity import Propensity, fit_propensity
+from liftgate.causal.stack import Stack, fit_stack
+from liftgate.causal.training import TrainingSet
+from liftgate.checks.drift import Profile
+from liftgate.errors import InputError, listing
+from liftgate.estimates import Estimates
+from liftgate.experiment.encoding import Encoder
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import Hashes, KeyRule
+from liftgate.io.files import replacing
+from liftgate.io.headers import with_text_headers
+from liftgate.params.checks import ChecksParams
+from liftgate.params.data import Feature, Roles
+from liftgate.params.load import parse
+from liftgate.params.model import LEARNERS, ModelParams
+from liftgate.policy.distribution import ScoreDistribution, distribution_rows
+from liftgate.policy.table import score_table
+from liftgate.regression.arrays import Mask, thinned
+
+UNITS_FILE = "units.npz"
+
+
+@dataclass(frozen=True)
+class Trained:
+    """All that a fit leaves, but for the hashes of its units."""
+
+    seed: int
+    arms: tuple[str, ...]
+    roles: Roles
+    binary: bool
+    key: KeyRule
+    encoder: Encoder
+    ensemble: Ensemble
+    calibration: ScoreDistribution
+    importance: Importance
+    profile: Profile
+
+
+class UpliftModel:
+    """Estimates what each arm would do for each unit. `UpliftModel().fit(train)` needs no tuning.
+
+    `learners` picks some of s, t, x, r and dr, or maps them to base models. `propensity`, `outcomes` and
+    `effects` (those of X, R and DR) each take a base model: a family's name, a scikit-learn estimator, or
+    a dict as in params.yaml, such as `{"model": "xgboost", "by_arm": {"coupon": "linear"}}`.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        learners: Iterable[str] | Mapping[str, Any] = LEARNERS,
+        propensity: Any = "auto",
+        outcomes: Any = "auto",
+        effects: Any = "auto",
+        stack: Mapping[str, Any] | None = None,
+    ) -> None:
+        names = [learners] if isinstance(learners, str) else list(learners)
+        if not names or not set(names) <= set(LEARNERS):
+            raise InputError(f"learners is {names!r}. Choose one or more of {listing(LEARNERS)}.")
+        chosen = dict.fromkeys(("x", "r", "dr"), effects) | (
+            dict(learners) if isinstance(learners, Mapping) else {}
+        )
+        settings = {
+            "seed": seed,
+            "propensity": _as_section(propensity),
+            "outcomes": _as_section(outcomes),
+            "learners": {name: _as_section(base) for name, base in chosen.items()},
+            "stack": stack or {},
+        }
+        self.params = parse(ModelParams, settings, "UpliftModel")
+        self.learners = tuple(name for name in LEARNERS if name in names)
+        self._trained: Trained | None = None
+        self._hashes: dict[str, Hashes] | None = None
+
+    def __repr__(self) -> str:
+        state = (
+            f"arms {listing(self.arms)}, outcome {self.roles.outcome!r}" if self._trained else "not fitted"
+        )
+        return f"UpliftModel({', '.join(self.learners)}; {state})"
+
+    def fit(self, data: Experiment, *, waive: Mapping[str, str] | None = None) -> Self:
+        """Refuses leakage and imbalance, unless `waive` gives a reason, as `{check: reason}`."""
+        from liftgate.checks.guard import refuse_unsafe
+
+        if not isinstance(data, Experiment):
+            raise InputError("fit takes an Experiment: Experiment(frame, treatment=..., outcome=...).")
+        params = self.params
+        training = TrainingSet(data, params.seed)
+        refuse_unsafe(data, parse(ChecksParams, {"waive": waive or {}}, "fit"), training.encoder)
+        propensity = fit_propensity(training, params.propensity)
+        outcomes = fit_outcomes(training, propensity, params.outcomes)
+        learners = {
+            name: fit_learner(name, training, propensity, outcomes, getattr(params.learners, name))
+            for name in self.learners
+        }
+        stack = fit_stack(training, propensity, outcomes, learners, params.stack)
+        vars(self).update(vars(self.assemble(training, propensity, outcomes, learners, stack, params)))
+        return self
+
+    @classmethod
+    def assemble(
+        cls,
+        training: TrainingSet,
+        propensity: Propensity,
+        outcomes: Outcomes,
+        learners: Mapping[str, Learner],
+        stack: Stack,
+        params: ModelParams,
+    ) -> Self:
+        """The model that the four steps of a fit make."""
+        data, ensemble = training.data, Ensemble.of(propensity, outcomes, learners, stack)
+        rows = thinned(len(training), distribution_rows(len(training)))
+        own = ensemble.score(training.features.values[:, rows].T, [STACK])
+        sample = Estimates(
+            data.arms[1:], data.sign * own.effects[STACK], own.baseline, own.supported, data.sign
+        )
+        model = cls(learners=list(learners))
+        model.params = params
+        model._trained = Trained(
+            seed=params.seed,
+            arms=data.arms,
+            roles=data.roles,
+            binary=data.binary,
+            key=data.key,
+            encoder=training.encoder,
+            ensemble=ensemble,
+            calibration=ScoreDistribution.of(sample, data.binary, data.campaign_size),
+            importance=measure_importance(training, ensemble),
+            profile=Profile.of(data, training.encoder),
+        )
+        model._hashes = {"rows": np.sort(data.row_hashes)}
+        if data.key.unit:
+            units = np.sort(data.unit_hashes)
+            model._hashes["units"] = units[np.append(True, units[1:] != units[:-1])]
+        return model
+
+    def estimate(self, frame: pd.DataFrame | Experiment, learner: str = STACK) -> Estimates:
+        """Each unit's uplift by arm, its baseline, and whether training had units like it in every arm."""
+        if learner not in (*self.learners, STACK):
+            raise InputError(
+                f"This model has no learner {learner!r}. It has {listing((*self.learners, STACK))}."
+            )
+        return self._estimate(frame, [learner])[learner]
+
+    def estimate_each(self, frame: pd.DataFrame | Experiment) -> dict[str, Estimates]:
+        """The estimates of every learner, and last of the stack."""
+        return self._estimate(frame, [*self.learners, STACK])
+
+    def predict(self, frame: pd.DataFrame | Experiment, **options: Any) -> pd.DataFrame:
+        """A row of scores per row, on the same index. `options` are targeting's, such as `budget`."""
+        return score_table(self, _table(frame), **options)
+
+    def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
+        """By category, the rows whose level was rare or absent in training."""
+        return self._fit.encoder.unseen(frame)
+
+    def seen(self, data: Experiment) -> Mask:
+        """The rows of `data` whose units it trained on, by its own key rule."""
+        hashes = self._read_hashes()
+        known = hashes.get("units", hashes["rows"])
+        asked = data.unit_hashes if data.key == self.key else self.key.unit_hashes(data.frame)
+        return np.asarray(pd.Index(asked).isin(known))
+
+    def save(self, folder: str | PathLike[str], *, units: bool = True) -> None:
+        """Write the model as `folder`. With `units=False` it can predict, but not tell whom it trained on."""
+        folder = Path(folder)
+        ours = {storage.STRUCTURE, storage.ARRAYS, storage.ESTIMATORS, UNITS_FILE}
+        if folder.is_file() or (folder.is_dir() and any(path.name not in ours for path in folder.iterdir())):
+            raise InputError(
+                f"{folder} holds something other than a saved model. Name a new or empty folder."
+            )
+        with replacing(folder.resolve()) as partial:
+            storage.write(self._fit, partial)
+            if units and self._hashes is not None:
+                hashes: dict[str, Any] = self._read_hashes()
+                np.savez(partial / UNITS_FILE, **hashes)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str], *, trusted: Sequence[str] = ()) -> Self:
+        """`trusted` names types beyond scikit-learn's usual ones that a base estimator may need."""
+        trained = storage.load(Trained, Path(folder), trusted)
+        model = cls(seed=trained.seed, learners=list(trained.ensemble.learners))
+        model._trained = trained
+        if (Path(folder) / UNITS_FILE).exists():
+            with (
+                storage.reading(Path(folder)),
+                np.load(Path(folder) / UNITS_FILE, allow_pickle=False) as archive,
+            ):
+                model._hashes = dict(archive)
+        return model
+
+    @property
+    def seed(self) -> int:
+        return self.params.seed
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """The control first."""
+        return self._fit.arms
+
+    @property
+    def roles(self) -> Roles:
+        return self._fit.roles
+
+    @property
+    def binary(self) -> bool:
+        return self._fit.binary
+
+    @property
+    def key(self) -> KeyRule:
+        return self._fit.key
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        return self._fit.encoder.inputs
+
+    @property
+    def optional_inputs(self) -> tuple[Feature, ...]:
+        return self._fit.encoder.optional_inputs
+
+    @property
+    def weights(self) -> dict[str, dict[str, float]]:
+        """By treatment arm, the stack's weight on each learner and on a `constant` effect."""
+        return dict(zip(self.arms[1:], map(dict, self._fit.ensemble.stack.weights), strict=True))
+
+    @property
+    def calibration(self) -> ScoreDistribution:
+        return self._fit.calibration
+
+    @property
+    def importance(self) -> Importance:
+        return self._fit.importance
+
+    @property
+    def profile(self) -> Profile:
+        return self._fit.profile
+
+    @property
+    def trained_rows(self) -> Hashes:
+        """The hashes of its training rows, sorted."""
+        return self._read_hashes()["rows"]
+
+    @property
+    def _fit(self) -> Trained:
+        if self._trained is None:
+            raise InputError("This model is not fitted. Call fit, or UpliftModel.load.")
+        return self._trained
+
+    def _estimate(self, frame: pd.DataFrame | Experiment, names: list[str]) -> dict[str, Estimates]:
+        scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame)), names)
+        sign = -1 if self.roles.lower_is_better else 1
+        return {
+            name: Estimates(self.arms[1:], sign * effects + 0.0, scores.baseline, scores.supported, sign)
+            for name, effects in scores.effects.items()
+        }
+
+    def _read_hashes(self) -> dict[str, Hashes]:
+        if self._hashes is None:
+            raise InputError(
+                f"This model came without {UNITS_FILE}, so it cannot tell which units "
+                "it trained on, and cannot be judged fairly. Load the whole saved model."
+            )
+        return self._hashes
+
+
+def _as_section(base: Any) -> Any:
+    is_section = isinstance(base, Mapping) and set(base) <= {"model", "by_arm"}
+    return base if is_section else {"model": base}
+
+
+def _table(given: pd.DataFrame | Experiment) -> pd.DataFrame:
+    if isinstance(given, Experiment):
+        return given.frame
+    return given if isinstance(given, pd.DataFrame) else with_text_headers(given)

@@ -1,0 +1,49 @@
+"""The blend of the learners and a constant effect that has the least out-of-fold R-loss."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftgate.causal.meta import ArmPair, Learner
+from liftgate.causal.outcomes import Outcomes
+from liftgate.causal.propensity import Propensity
+from liftgate.causal.training import TrainingSet
+from liftgate.params.model import LEARNERS, StackParams
+from liftgate.regression.arrays import one_blas_thread
+from liftgate.regression.blending import blend_weights
+
+CONSTANT = "constant"
+
+
+@dataclass(frozen=True)
+class Stack:
+    weights: tuple[dict[str, float], ...]  # by treatment arm: of the constant and each learner; they sum to 1
+    constants: tuple[float, ...]  # by treatment arm
+
+
+@one_blas_thread()
+def fit_stack(
+    training: TrainingSet,
+    propensity: Propensity,
+    outcomes: Outcomes,
+    learners: Mapping[str, Learner],
+    params: StackParams,
+) -> Stack:
+    """A learner that is given alone is used as it is."""
+    design = propensity.for_fitting(training)
+    names = [name for name in LEARNERS if name in learners]
+    weights, constants = [], []
+    for arm in range(1, len(training.data.arms)):
+        contrast = ArmPair(training, design, outcomes, arm)
+        outcome, treatment = contrast.residuals()
+        target, weight = outcome / treatment, treatment**2 * contrast.trust[contrast.rows]
+        constants.append(float(np.average(target, weights=weight)))
+        scores = [learners[name].out_of_fold[contrast.rows, arm - 1] for name in names]
+        candidates = np.array([np.full(len(outcome), constants[-1]), *scores])
+        found = np.array([0.0, 1.0])
+        if len(names) > 1:
+            units, seed = training.units[contrast.rows], training.seed_for("stack", arm)
+            found = blend_weights(candidates, target, weight, False, units, params.draws, seed)
+        weights.append(dict(zip([CONSTANT, *names], found.tolist(), strict=True)))
+    return Stack(tuple(weights), tuple(constants))

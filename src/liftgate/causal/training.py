@@ -1,0 +1,142 @@
+"""The rows as the learners see them: encoded, dealt into folds, and in an order of their own."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftgate.errors import InputError, listing
+from liftgate.experiment.arms import find_arm
+from liftgate.experiment.encoding import Encoder
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import mix
+from liftgate.params.model import ArmModels, Base
+from liftgate.regression.arrays import Indices, Mask, Matrix, blocks, in_threads
+from liftgate.regression.basis import Basis
+from liftgate.regression.sizes import effort, ramp_count
+from liftgate.seeds import derive_seed
+
+Array = TypeVar("Array", bound=NDArray[Any])
+_RUN_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Features:
+    values: Matrix  # features × rows
+    levels: tuple[int, ...]  # by feature; 0 for a number
+    arm: int | None = None  # the column that holds it, in a pooled model
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis.of(self.values, self.levels, ramp_count(*self.values.shape), self.arm)
+
+    def with_category(self, codes: Indices, *, is_arm: bool = False) -> "Features":
+        """With one more column, last."""
+        levels = (*self.levels, int(codes.max()) + 1)
+        return Features(with_column(self.values, codes), levels, len(self.levels) if is_arm else None)
+
+
+class TrainingSet:
+    """Made once and shared by the steps of a fit; the same data and seed rebuild it exactly.
+
+    Its rows are sorted by fold and then by hash, so nothing fitted depends on the order of the table's rows.
+    """
+
+    def __init__(self, data: Experiment, seed: int) -> None:
+        import scipy.linalg  # noqa: F401  (fitting needs it, and its threads can be limited only once it is loaded)
+
+        data.require_complete()
+        _require_every_arm(data)
+        self.data, self.seed = data, seed
+        self.effort = effort(len(data))
+        self.folds = self.effort.folds
+        self.order, self.fold, self.units = _deal(data, seed, self.folds)
+        self.w, self.y, self.strata = data.w[self.order], data.y[self.order], data.strata[self.order]
+        self.bins: defaultdict[bytes, list[Any]] = defaultdict(list)  # XGBoost's, by the rows that they hold
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.fit(self.data)
+
+    @cached_property
+    def features(self) -> Features:
+        matrix = self.encoder.transform(self.data.frame)
+        values = np.empty(matrix.shape[::-1], dtype=np.float32)
+
+        def gather(rows: slice) -> None:
+            values[:, rows] = matrix.take(self.order[rows], axis=0).T
+
+        in_threads(gather, blocks(len(self), 4 * len(values)))
+        return Features(values, tuple(len(column.levels or ()) for column in self.encoder.columns))
+
+    @cached_property
+    def runs(self) -> list[tuple[int, slice]]:
+        """All rows in order, as runs within one fold, each short enough to copy."""
+        edges = np.searchsorted(self.fold, np.arange(self.folds + 1)).tolist()
+        return [
+            (fold, slice(start, min(start + _RUN_ROWS, edges[fold + 1])))
+            for fold in range(self.folds)
+            for start in range(edges[fold], edges[fold + 1], _RUN_ROWS)
+        ]
+
+    def in_table_order(self, array: Array) -> Array:
+        result: Array = np.empty_like(array)
+        result[self.order] = array
+        return result
+
+    def bases(self, params: ArmModels) -> list[Base]:
+        """The base model of each arm, the control first."""
+        arms = self.data.arms
+        bases = [params.model] * len(arms)
+        for name, base in params.by_arm.items():
+            place = find_arm(name, arms)
+            if place is None:
+                raise InputError(f"by_arm names {name!r}, which is not an arm. The arms are {listing(arms)}.")
+            bases[place] = base
+        return bases
+
+    def seed_for(self, *step: object) -> int:
+        return derive_seed(self.seed, *step)
+
+
+def with_column(values: Matrix, column: Indices | int) -> Matrix:
+    return np.vstack([values, np.broadcast_to(column, values.shape[1])], dtype=np.float32, casting="unsafe")
+
+
+def take_rows(values: Matrix, rows: Mask) -> Matrix:
+    return values if rows.all() else values.take(np.flatnonzero(rows), axis=1)
+
+
+def _deal(data: Experiment, seed: int, folds: int) -> tuple[Indices, Indices, Indices]:
+    """The order of the rows, and in that order each row's fold and unit.
+
+    Units are dealt like cards within each arm and yes-or-no outcome, so that rare ones reach every fold.
+    """
+    hashes = mix(data.unit_hashes ^ np.uint64(derive_seed(seed, "folds")))
+    order = np.argsort(hashes)
+    starts = np.append(True, np.diff(hashes[order]) != 0)
+    if not starts.all():
+        order = np.lexsort((data.row_hashes, hashes))
+    unit = np.cumsum(starts) - 1
+    first = order[starts]
+    kind = (2 * data.w[first] + (data.y[first] if data.binary else 0)).astype(np.uint8)
+    unit_fold = np.empty(len(first), dtype=np.uint8)
+    unit_fold[np.argsort(kind, kind="stable")] = np.arange(len(first)) % folds
+    by_fold = np.argsort(unit_fold[unit], kind="stable")
+    return order[by_fold], unit_fold[unit][by_fold].astype(np.intp), np.cumsum(starts[by_fold]) - 1
+
+
+def _require_every_arm(data: Experiment) -> None:
+    counts = np.bincount(data.w, minlength=len(data.arms))
+    if counts.min() < 2:
+        arm = data.arms[counts.argmin()]
+        raise InputError(
+            f"Arm {arm!r} has {counts.min()} of these {len(data):,} rows, and each arm needs at least 2. "
+            "Add rows, or leave that arm out."
+        )

@@ -1,0 +1,206 @@
+"""How arms were dealt, and the one test of whether a score has anything to do with them.
+
+For scores s and an arm with probabilities e, the statistic is T = Σ ([w = arm] − e)·s. Its variance comes
+from the design, not from each arm's own rows: a 1% arm has too few to estimate one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import copysign, erfc, log1p, sqrt
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.experiment.experiment import Experiment
+from liftgate.io.values import label_codes
+
+Codes = NDArray[np.intp]
+Floats = NDArray[np.float64]
+FAIL_LEVEL = 0.001
+
+
+class Randomization:
+    """The draws that decided the arms: one per row, or per cluster where clusters share one arm.
+
+    Without declared `probabilities` (rows × arms), they are the arms' shares of the draws in each stratum.
+    """
+
+    def __init__(self, data: Experiment, strata: Codes, probabilities: Floats | None = None) -> None:
+        self.data, self.row_strata, self.declared = data, strata, probabilities
+        self.draw_of_row: Codes | None = None  # None when each row is a draw
+        self.w, self.strata, self.groupings = data.w, strata, _groupings(data)
+        if data.roles.cluster and self.groupings:
+            cells, row_of_cell = pairs(data.groups, strata)
+            if (data.w[row_of_cell][cells] == data.w).all():
+                self.draw_of_row, self.w, self.strata = cells, data.w[row_of_cell], strata[row_of_cell]
+                self.groupings = _if_shared(data.groups[row_of_cell])
+
+    @cached_property
+    def simple(self) -> bool:
+        """Whether every row was drawn alone, with the same probabilities."""
+        alone = self.draw_of_row is None and not self.groupings
+        return alone and self.declared is None and not self.strata.any()
+
+    @property
+    def tested_arms(self) -> range:
+        """With two arms, testing one tests the other."""
+        arms = len(self.data.arms)
+        return range(1 if arms == 2 else 0, arms)
+
+    def row_chance(self, arm: int) -> Floats:
+        """Each row's probability of `arm`."""
+        return self._shares[:, arm][self.row_strata] if self.declared is None else self.declared[:, arm]
+
+    def chance(self, arm: int) -> Floats:
+        """Each draw's probability of `arm`."""
+        if self.draw_of_row is None:
+            return self.row_chance(arm)
+        return np.asarray(self.by_draw(self.row_chance(arm)) / np.bincount(self.draw_of_row))
+
+    def own_chance(self) -> Floats:
+        """Each row's probability of the arm that it got."""
+        if self.declared is None:
+            return self._shares[self.row_strata, self.data.w]
+        return self.declared[np.arange(len(self.data)), self.data.w]
+
+    def by_draw(self, values: Floats) -> Floats:
+        return values if self.draw_of_row is None else sums_by(self.draw_of_row, values)
+
+    def centred(self, values: Floats) -> Floats:
+        """Rows' values less their stratum's mean, summed by draw."""
+        return self.by_draw(centre_within(self.row_strata, values))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        counts = cross_count(self.strata, int(self.strata.max()) + 1, self.w, len(self.data.arms))
+        return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The part of the draws' variance that is shared within each of `groups` (None: by nobody)."""
+
+    share: float
+    groups: Codes | None
+    scale: Floats  # by draw
+
+    def sums(self, values: Floats) -> Floats:
+        return values if self.groups is None else sums_by(self.groups, values)
+
+
+class ArmTest:
+    """Tests scores against one arm. Draws in one cluster, or of one returning id, may be correlated."""
+
+    def __init__(self, assignment: Randomization, arm: int, centred: bool = True) -> None:
+        self.chance = assignment.chance(arm)
+        self.surprise = (assignment.w == arm) - self.chance
+        spread = np.sqrt(np.maximum(self.chance * (1 - self.chance), 0))
+        self.correlations = _correlations(assignment, self.surprise, spread)
+        nested = np.maximum.accumulate(np.clip(self.correlations, 0, 1)[::-1])[::-1]
+        shares = -np.diff([1, *nested, 0])
+        self.layers = [
+            _Layer(share, groups, spread * _centring_factor(assignment.strata, groups) if centred else spread)
+            for share, groups in zip(shares, [None, *assignment.groupings], strict=True)
+            if share > 0
+        ]
+
+    def z(self, scores: Floats, more_variance: float = 0) -> float:
+        """T as a standard normal score, given a score for each draw."""
+        total = float(self.surprise @ scores)
+        terms = [sqrt(layer.share) * layer.sums(layer.scale * scores) for layer in self.layers]
+        variance = sum(float(term @ term) for term in terms) + more_variance
+        if variance < 1e-12:
+            return 0.0
+        z = total / sqrt(variance)
+        if abs(z) < 2:
+            return z
+        return _tail_corrected(z, self._step([term / sqrt(variance) for term in terms], z))
+
+    def _step(self, terms: list[Floats], z: float) -> float:
+        """The size of the jumps in T, in standard deviations, from its third and fourth cumulants."""
+        skew = kurtosis = 0.0
+        for layer, term in zip(self.layers, terms, strict=True):
+            chance = layer.sums(self.chance) / np.maximum(layer.sums(np.ones(len(self.chance))), 1)
+            variance = np.maximum(chance * (1 - chance), 1e-12)
+            squares = term * term
+            skew += float((squares * term) @ ((1 - 2 * chance) / np.sqrt(variance)))
+            kurtosis += float((squares * squares) @ (1 / variance - 6))
+        if skew * z < 0 and skew * skew > 0.9 * kurtosis:
+            return 0.0  # all the jumps go the other way, so this tail is lighter than a normal's
+        return max(skew * copysign(1, z), sqrt(max(kurtosis, 0)))
+
+
+def campaigns(data: Experiment) -> tuple[Codes, list[str]]:
+    """Each row's campaign as a number, and the labels. Rows that name none make up the last one."""
+    if data.roles.campaign is None:
+        return np.zeros(len(data), dtype=np.intp), [""]
+    codes, labels = label_codes(data.frame[data.roles.campaign])
+    return np.where(codes < 0, len(labels), codes), [*labels, *([""] if (codes < 0).any() else [])]
+
+
+def two_sided(z: float) -> float:
+    return erfc(abs(z) / sqrt(2))
+
+
+def sums_by(codes: NDArray[np.integer], values: Floats, size: int = 0) -> Floats:
+    return np.asarray(np.bincount(codes, values, size), dtype=np.float64)
+
+
+def centre_within(strata: Codes, values: Floats) -> Floats:
+    if not strata.any():
+        return np.asarray(values - values.mean())
+    return np.asarray(values - (sums_by(strata, values) / np.maximum(np.bincount(strata), 1)).take(strata))
+
+
+def cross_count(
+    rows: NDArray[np.integer], height: int, columns: Codes, width: int, weights: Floats | None = None
+) -> Floats:
+    """A table of counts, or of summed weights."""
+    cells = rows.astype(np.intp) * width + columns
+    return np.bincount(cells, weights, height * width).reshape(height, width).astype(np.float64)
+
+
+def _tail_corrected(z: float, step: float) -> float:
+    """The Poisson deviance's root. A sum of a few rare jumps has far heavier tails than a normal."""
+    u = abs(z) * step
+    return z if u < 1e-4 else copysign(sqrt(2 * ((1 + u) * log1p(u) - u)) / step, z)
+
+
+def pairs(first: Codes, second: Codes) -> tuple[Codes, Codes]:
+    """Number the combinations of two codes, and find one row of each."""
+    cells = pd.factorize(first * (second.max() + 1) + second)[0] if second.any() else first
+    row_of_cell = np.zeros(cells.max() + 1, dtype=np.intp)
+    row_of_cell[cells] = np.arange(len(cells))
+    return cells, row_of_cell
+
+
+def _if_shared(groups: Codes) -> list[Codes]:
+    return [groups] if groups.max() + 1 < len(groups) else []
+
+
+def _groupings(data: Experiment) -> list[Codes]:
+    """Nested groups of rows whose arms may go together, the finest first."""
+    coarsest = _if_shared(data.groups)
+    if not (coarsest and data.roles.cluster and data.roles.id):
+        return coarsest
+    ids = pd.factorize(data.frame[data.roles.id], use_na_sentinel=False)[0]
+    return [*_if_shared(pairs(ids, data.groups)[0]), *coarsest]
+
+
+def _correlations(assignment: Randomization, surprise: Floats, spread: Floats) -> list[float]:
+    """For each grouping, the correlation of two draws that share it but no finer one."""
+    if not assignment.groupings:
+        return []
+    surprise = centre_within(assignment.strata, surprise)
+    seen, possible = (
+        np.diff([values @ values, *(np.square(sums_by(g, values)).sum() for g in assignment.groupings)])
+        for values in (surprise, spread)
+    )
+    return [float(value) for value in np.where(possible > 1e-6, seen, 0) / np.maximum(possible, 1e-6)]
+
+
+def _centring_factor(strata: Codes, groups: Codes | None) -> Floats:
+    """√(n/(n − 1)) for a stratum of n groups, which doubles the variance of matched pairs."""
+    sizes = np.bincount(strata if groups is None else strata[pairs(groups, strata)[1]])
+    return np.asarray(np.sqrt(sizes / np.maximum(sizes - 1, 1))[strata])

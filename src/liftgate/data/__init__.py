@@ -1,1 +1,0 @@
-"""The experiment's table: reading it, naming its columns, splitting and simulating it."""

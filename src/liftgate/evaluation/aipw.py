@@ -1,0 +1,223 @@
+"""Doubly robust scores, and the one estimator that every figure goes through.
+
+A row's score under arm a is φ_a = m_a + [w = a](y − m_a)/e_a, and Γ_a = φ_a − φ_0. Each figure is the mean
+of a weighted sum of these scores, a `Contrast`, with weights that depend on the features alone.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.evaluation.intervals import Interval
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+PerRow = Floats | float
+
+FLOOR_REACH = 3.0  # a variance estimate may fall short of the truth by this many of its own standard errors
+SMALL_SLICE = 0.25  # of the rows
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The mean over rows of Σ weights[a]·φ_a + known."""
+
+    weights: Mapping[int, PerRow]  # by arm, the control being 0
+    known: PerRow = 0.0  # what needs no outcome, such as a cost per send
+    ranks: PerRow = 0.0  # how a row moves the estimate through other rows' ranks: it counts only in the error
+
+    def __add__(self, other: "Contrast") -> "Contrast":
+        arms = sorted({*self.weights, *other.weights})
+        weights = {arm: self.weights.get(arm, 0.0) + other.weights.get(arm, 0.0) for arm in arms}
+        return Contrast(weights, self.known + other.known, self.ranks + other.ranks)
+
+    def __mul__(self, factor: PerRow) -> "Contrast":
+        weights = {arm: weight * factor for arm, weight in self.weights.items()}
+        return Contrast(weights, _scaled(self.known, factor), _scaled(self.ranks, factor))
+
+    def __sub__(self, other: "Contrast") -> "Contrast":
+        return self + other * -1.0
+
+    def take(self, rows: Mask | Codes) -> "Contrast":
+        def part(values: PerRow) -> PerRow:
+            return values[rows] if isinstance(values, np.ndarray) else values
+
+        weights = {arm: part(weight) for arm, weight in self.weights.items()}
+        return Contrast(weights, part(self.known), part(self.ranks))
+
+
+def effect_of(arm: int | Codes) -> Contrast:
+    """Γ of one arm, or of each row's own arm. A row whose arm is the control adds nothing."""
+    if not isinstance(arm, np.ndarray):
+        return Contrast({arm: 1.0, 0: -1.0})
+    used = [int(code) for code in np.flatnonzero(np.bincount(arm))]
+    if len(used) == 1:
+        return effect_of(used[0]) if used[0] else Contrast({})
+    return Contrast({code: 1.0 * (arm == code) for code in used}) - Contrast({0: 1.0})
+
+
+@dataclass(frozen=True)
+class AipwScores:
+    """An experiment's rows with their cross-fitted nuisances. Matrices are arms × rows."""
+
+    arms: tuple[str, ...]
+    sign: int
+    w: Codes
+    y: Floats
+    propensity: Floats
+    means: Floats
+    groups: Codes | None  # numbers the clusters from 0; None when every row is independent
+    _pooled: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Mask | Codes) -> Self:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        groups = None if self.groups is None else clusters_of(self.groups[rows])
+        propensity, means = self.propensity.take(rows, axis=1), self.means.take(rows, axis=1)
+        return type(self)(self.arms, self.sign, self.w[rows], self.y[rows], propensity, means, groups)
+
+    @property
+    def treatments(self) -> range:
+        return range(1, len(self.arms))
+
+    @cached_property
+    def units(self) -> int:
+        """How many independent units there are."""
+        return len(self) if self.groups is None else int(self.groups.max()) + 1
+
+    @cached_property
+    def units_by_arm(self) -> Codes:
+        if self.groups is None:
+            return np.bincount(self.w, minlength=len(self.arms))
+        pairs = pd.unique(self.groups * len(self.arms) + self.w)
+        return np.bincount(pairs % len(self.arms), minlength=len(self.arms))
+
+    def can_measure(self, contrast: Contrast) -> bool:
+        """An arm's variance cannot be estimated from fewer than two units."""
+        return self.units >= 2 and all(self.units_by_arm[arm] >= 2 for arm in contrast.weights)
+
+    @cached_property
+    def potential(self) -> Floats:
+        """φ: each row's doubly robust score under each arm."""
+        scores = self.means.copy()
+        scores.ravel()[self._own] += self._residuals / self._own_propensity
+        return scores
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Each row's squared residual."""
+        return self._residuals**2
+
+    def values(self, contrast: Contrast) -> Floats:
+        values = np.zeros(len(self)) + contrast.known
+        for arm, weight in contrast.weights.items():
+            values += weight * self.potential[arm]
+        return values
+
+    def measure(self, contrast: Contrast) -> Interval:
+        influence = self.values(contrast)
+        estimate = influence.mean()
+        influence += contrast.ranks
+        influence -= influence.mean()
+        sums = influence if self.groups is None else np.bincount(self.groups, influence)
+        floor = self.noise(contrast, contrast)
+        share = np.count_nonzero(floor) / len(self)
+        total = floor.sum()
+        if share <= SMALL_SLICE:
+            total *= self.quietness(share, self.squares[floor != 0].sum())
+        return self.interval(estimate, float(sums @ sums), float(influence @ influence), total, share)
+
+    def difference(self, first: Contrast, second: Contrast) -> Interval:
+        """`first` less `second`. Its error is at least the gap between theirs, so a slice keeps its floor."""
+        paired = self.measure(first - second)
+        gap = abs(self.measure(first).se - self.measure(second).se)
+        return Interval.of(paired.estimate, max(paired.se, gap), paired.df)
+
+    def quietness(self, share: float, squares: float) -> float:
+        """How many times less than the whole table a small slice varied, where that may be chance; else 1.
+
+        The few rows that a budget reaches often hold no event at all, and would then seem to have no error.
+        """
+        if share > SMALL_SLICE or self._events * share >= FLOOR_REACH**2 or not squares:
+            return 1.0
+        return max(float(share * self.squares.sum() / squares), 1.0)
+
+    def interval(
+        self, estimate: float, by_unit: float, by_row: float, floor: float, share: float
+    ) -> Interval:
+        """From squared influences summed by unit and by row, the rows' floor, and the share of rows in play.
+
+        A small arm that happens to hold few events both flatters the estimate and shrinks its error. So the
+        variance is raised toward what it would be if outcomes varied alike in all arms, by as much as chance
+        could have lowered it. With many events that is nothing.
+        """
+        slack = FLOOR_REACH / np.sqrt(max(self._events * share, 1.0))
+        shortfall = min(max(floor - by_row, 0.0), slack * floor)
+        squares = max(by_unit + shortfall, 0.0) * self.units / max(self.units - 1, 1)
+        return Interval.of(estimate, np.sqrt(squares) / len(self), self._degrees_of_freedom)
+
+    def noise(self, first: Contrast, second: Contrast, arms: Iterable[int] = ()) -> Floats:
+        """Each row's covariance of two contrasts, if outcomes varied alike in their arms and in `arms`."""
+        total = np.zeros(len(self))
+        for arm in first.weights.keys() & second.weights.keys():
+            total += first.weights[arm] * second.weights[arm] * self._inverse_propensity[arm]
+        total *= self._pooled_squares(tuple(sorted({*first.weights, *second.weights, *arms})))
+        return total
+
+    def _pooled_squares(self, arms: tuple[int, ...]) -> Floats:
+        if arms not in self._pooled:
+            squares = self.squares
+            if 0 < len(arms) < len(self.arms):
+                squares = squares * (np.isin(self.w, arms) / self.propensity[list(arms)].sum(axis=0))
+            self._pooled[arms] = squares
+        return self._pooled[arms]
+
+    @cached_property
+    def _own(self) -> Codes:
+        """Where each row's own arm lies in a flattened matrix."""
+        return self.w * len(self) + np.arange(len(self))
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        return self.y - self.means.take(self._own)
+
+    @cached_property
+    def _own_propensity(self) -> Floats:
+        return self.propensity.take(self._own)
+
+    @cached_property
+    def _inverse_propensity(self) -> Floats:
+        return 1 / self.propensity
+
+    @cached_property
+    def _events(self) -> float:
+        """The effective number of events in the poorest arm: about its count of the rarer outcome."""
+        spreads = [(self.squares * inverse, inverse) for inverse in self._inverse_propensity]
+        return float(min(spread.sum() ** 2 / ((spread * spread) @ inv or 1) for spread, inv in spreads))
+
+    @cached_property
+    def _degrees_of_freedom(self) -> float:
+        """Satterthwaite's: C − 1 for C like clusters, fewer when they differ in size or an arm has few."""
+        shares = self._own_propensity**-2.0
+        if self.groups is not None:
+            shares = np.asarray(np.bincount(self.groups, shares), np.float64)
+        return float(max(shares.sum() ** 2 / (shares @ shares) - 1, 1))
+
+
+def clusters_of(groups: Codes) -> Codes | None:
+    """Renumber from 0, or None if no two rows share a group."""
+    codes, distinct = pd.factorize(groups)
+    return None if len(distinct) == len(groups) else np.asarray(codes)
+
+
+def _scaled(values: PerRow, factor: PerRow) -> PerRow:
+    """Spares a pass over the rows where there is nothing to scale."""
+    return values * factor if isinstance(values, np.ndarray) or values else 0.0

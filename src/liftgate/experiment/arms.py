@@ -1,0 +1,102 @@
+"""The arms of an experiment, and the probabilities declared for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.errors import InputError, listing, require_columns, suggestion
+from liftgate.io.cells import CellError
+from liftgate.io.values import as_numbers, label_codes, label_key
+
+MAX_ARMS = 20
+_CONTROL_WORDS = {"0", "false", "no", "n", "control", "ctrl", "holdout", "untreated", "placebo", "none"}
+_SYNONYMS = ({"0", "false", "no"}, {"1", "true", "yes"})
+
+
+def number_arms(column: pd.Series, control: str | None) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    """Each row's arm as a number, the control being 0 and a missing arm −1, and the arms' labels."""
+    codes, labels = label_codes(column)
+    if len(labels) > MAX_ARMS:
+        raise InputError(
+            f"Column {column.name!r} has {len(labels):,} different values, and the limit is {MAX_ARMS} arms. "
+            "Name the column that holds the arm, or group its values."
+        )
+    if len(labels) < 2:
+        found = f"only the value {listing(labels)}" if labels else "no values"
+        problem = f"Column {column.name!r} has {found}. Uplift needs a control and a treated arm."
+        raise InputError(problem + _gaps_note(codes))
+    try:
+        first = _find_control(labels, control, str(column.name))
+    except InputError as error:
+        raise CellError(
+            f"{error}{_gaps_note(codes)}", f"Column {column.name!r} has no control arm."
+        ) from None
+    order = [first, *(code for code in range(len(labels)) if code != first)]
+    return np.append(np.argsort(order), -1)[codes], tuple(labels[code] for code in order)
+
+
+def find_arm(name: str, arms: Sequence[str]) -> int | None:
+    """The place of `name` among `arms`, whatever its case and spacing."""
+    keys, key = [label_key(arm) for arm in arms], label_key(name)
+    if key in keys:
+        return keys.index(key)
+    alike = next((words for words in _SYNONYMS if key in words), set())
+    return next((place for place, other in enumerate(keys) if other in alike), None)
+
+
+def propensity_columns(columns: Sequence[str], name: str, arms: Sequence[str]) -> list[str]:
+    """The columns that the `propensity` role covers."""
+    keys = {label_key(f"{name}_{arm}") for arm in arms}
+    return [column for column in columns if column == name or label_key(column) in keys]
+
+
+def declared_probabilities(frame: pd.DataFrame, name: str, arms: Sequence[str]) -> NDArray[np.float64]:
+    """Rows × arms. The control's column is optional: it is what the other arms leave."""
+    present = list(frame.columns)
+    by_key = {label_key(column): column for column in present}
+    wanted = [by_key.get(label_key(f"{name}_{arm}"), f"{name}_{arm}") for arm in arms]
+    if len(arms) == 2 and wanted[1] not in present:
+        wanted[1] = name
+    require_columns(wanted[1:], present)
+    treated = np.column_stack([as_numbers(frame[column]) for column in wanted[1:]])
+    rest = 1 - treated.sum(axis=1)
+    control = as_numbers(frame[wanted[0]]) if wanted[0] in present else rest
+    rounding = 0.005 * len(arms)
+    valid = (
+        ((treated >= 0) & (treated <= 1)).all(axis=1) & (rest > -rounding) & (abs(control - rest) < rounding)
+    )
+    if not valid.all():
+        raise InputError(
+            f"{listing(wanted[1:])} must hold probabilities between 0 and 1 that add up to 1 over the arms, "
+            f"but {(~valid).sum():,} of {len(frame):,} rows do not. Correct them, or remove data.propensity."
+        )
+    return np.column_stack([np.maximum(control, 0), treated])
+
+
+def _gaps_note(codes: NDArray[np.intp]) -> str:
+    if not (gaps := (codes < 0).sum()):
+        return ""
+    return (
+        f"\nIt is empty in {gaps:,} rows. If those are an arm, give it a name. "
+        "(pandas.read_csv empties None and NA unless it is given keep_default_na=False.)"
+    )
+
+
+def _find_control(labels: list[str], control: str | None, column: str) -> int:
+    if control is None:
+        likely = [code for code, label in enumerate(labels) if label_key(label) in _CONTROL_WORDS]
+        if len(likely) == 1:
+            return likely[0]
+        raise InputError(
+            f"Which arm is the control? Column {column!r} holds {listing(labels)}.\n"
+            "Name one with --control (data.control in params.yaml, control= in Python)."
+        )
+    place = find_arm(control, labels)
+    if place is None:
+        raise InputError(
+            f"The control {control!r} is not in column {column!r}.{suggestion(control, labels)}\n"
+            f"Its values are {listing(labels)}."
+        )
+    return place

@@ -1,0 +1,228 @@
+"""An experiment's table with the role of each column."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from liftgate.errors import InputError, listing
+from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
+from liftgate.experiment.columns import infer_features
+from liftgate.experiment.identity import Hashes, KeyRule, in_holdout
+from liftgate.io.headers import (
+    header_key,
+    header_order,
+    locate,
+    role_columns,
+    spelled_as_in,
+    with_text_headers,
+)
+from liftgate.io.values import as_dates, as_numbers, holds_numbers, label_codes
+from liftgate.params.data import Feature, FeatureType, Roles
+from liftgate.params.load import parse
+
+T = TypeVar("T")
+
+FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
+OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
+
+
+class Experiment:
+    """One row per unit: features measured beforehand, the arm it got, and the outcome.
+
+    Roles go by keyword, as in params.yaml: `treatment`, `outcome`, `control`, `id`, `cluster`, `campaign`,
+    `date`, `strata`, `dose`, `propensity`, `allocation`, `exclude`, `design` and `lower_is_better`.
+    Without `features`, every usable column that has no role is one.
+    """
+
+    frame: pd.DataFrame
+    roles: Roles
+    features: tuple[Feature, ...]
+    left_out: dict[str, str]  # columns that did not become features, and why
+    key: KeyRule
+    arms: tuple[str, ...]  # the control first
+    w: NDArray[np.intp]  # each row's place in `arms`; −1 where the arm is missing
+    y: NDArray[np.float64]  # NaN where the outcome is missing
+    binary: bool
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        *,
+        features: Iterable[str | Feature] | None = None,
+        key: Iterable[str] = (),
+        **roles: Any,
+    ) -> None:
+        frame = with_text_headers(frame)
+        self.roles = spelled_as_in(list(frame.columns), _parse_roles(roles))
+        locate(role_columns(self.roles), list(frame.columns))
+        self.w, self.arms = number_arms(frame[self.roles.treatment], self.roles.control)
+        self.features, self.left_out = self._choose_features(frame, features)
+        self.key = key_rule(self.roles, self.features, key)
+        self.frame = _typed(frame, self.roles, self.features)
+        self.y = self.frame[self.roles.outcome].to_numpy()
+        self.binary = bool(((self.y == 0) | (self.y == 1) | np.isnan(self.y)).all())
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __repr__(self) -> str:
+        return (
+            f"Experiment({len(self):,} rows, arms {listing(self.arms)}, outcome {self.roles.outcome!r}, "
+            f"{len(self.features)} features, {self.roles.design})"
+        )
+
+    @property
+    def sign(self) -> int:
+        """Turns an effect on the outcome into an improvement."""
+        return -1 if self.roles.lower_is_better else 1
+
+    @property
+    def randomized(self) -> bool:
+        return self.roles.design == "randomized"
+
+    @cached_property
+    def row_hashes(self) -> Hashes:
+        return self.key.row_hashes(self.frame)
+
+    @cached_property
+    def unit_hashes(self) -> Hashes:
+        """Of the cluster, else the id, else the row."""
+        return self.key.unit_hashes(self.frame) if self.key.unit else self.row_hashes
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """Numbers the independent units from 0: folds and standard errors follow them."""
+        return np.asarray(pd.factorize(self.unit_hashes)[0]) if self.key.unit else np.arange(len(self))
+
+    @cached_property
+    def strata(self) -> NDArray[np.intp]:
+        """Numbers from 0 the combinations of campaign and strata, within which arms were assigned."""
+        codes = np.zeros(len(self), dtype=np.intp)
+        for name in filter(None, (self.roles.campaign, *self.roles.strata)):
+            values, labels = label_codes(self.frame[name])
+            codes = pd.factorize(codes * (len(labels) + 1) + values + 1, sort=True)[0]
+        return codes
+
+    @cached_property
+    def campaign_size(self) -> int:
+        """The rows in an average campaign of the whole table, also when asked of a part of it."""
+        campaigns = len(label_codes(self.frame[self.roles.campaign])[1]) if self.roles.campaign else 1
+        return max(round(len(self) / max(campaigns, 1)), 1)
+
+    @cached_property
+    def declared_propensity(self) -> NDArray[np.float64] | None:
+        """Rows × arms, from the `propensity` columns; None if there are none."""
+        if self.roles.propensity is None:
+            return None
+        return declared_probabilities(self.frame, self.roles.propensity, self.arms)
+
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        """Some of the rows, which keep their arms' numbers, their hashes and the campaign's size."""
+        part = copy.copy(self)
+        part.frame, part.w, part.y = self.frame.iloc[rows], self.w[rows], self.y[rows]
+        part.campaign_size, part.row_hashes = self.campaign_size, self.row_hashes[rows]
+        part.unit_hashes = self.unit_hashes[rows] if self.key.unit else part.row_hashes
+        for derived in ("groups", "strata", "declared_propensity"):
+            vars(part).pop(derived, None)
+        return part
+
+    def split(self, share: float = 0.3) -> tuple[Self, Self]:
+        """Training rows and holdout. A unit keeps its side when rows are added or reordered."""
+        if not 0 < share < 1:
+            raise InputError(f"The holdout's share is {share}. Give one between 0 and 1.")
+        held_out = in_holdout(self.unit_hashes, share)
+        return self.take(~held_out), self.take(held_out)
+
+    def require_complete(self) -> None:
+        """Refuse rows that no estimate can use. Dropping them silently could bias every effect."""
+        for name, gaps in ((self.roles.treatment, self.w < 0), (self.roles.outcome, ~np.isfinite(self.y))):
+            if gaps.any():
+                raise InputError(
+                    f"Column {name!r} is missing or infinite in {gaps.sum():,} of {len(self):,} rows. "
+                    "Fill them in, or drop those rows if the gaps are unrelated to the treatment."
+                )
+
+    def _choose_features(
+        self, frame: pd.DataFrame, given: Iterable[str | Feature] | None
+    ) -> tuple[tuple[Feature, ...], dict[str, str]]:
+        roles, header = self.roles, list(frame.columns)
+        taken = {*role_columns(roles), *roles.exclude}
+        if roles.propensity:
+            taken.update(propensity_columns(header, roles.propensity, self.arms))
+        if given is None:
+            locate(roles.exclude, header)
+            return infer_features(frame, [name for name in header if name not in taken], roles)
+        # Excluding a pinned feature is how a user answers a failed check.
+        listed = without_excluded(_declared_types(given), roles)
+        types = {header[place]: listed[name] for name, place in locate(listed, header).items()}
+        if clash := [name for name in types if name in taken and name not in roles.strata]:
+            raise InputError(
+                f"{listing(clash)} has a role, so it cannot be a feature. Remove it from features."
+            )
+        found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, chosen=True)
+        types |= {feature.name: feature.type for feature in found}
+        return tuple(Feature(name=name, type=kind) for name, kind in types.items() if kind), left_out
+
+
+def key_rule(roles: Roles, features: Iterable[Feature], columns: Iterable[str] = ()) -> KeyRule:
+    """Without `columns`, a row is known by its roles and its features."""
+    types = _numbers_and_dates(roles, features := tuple(features))
+    named = (roles.treatment, roles.outcome, roles.id, roles.cluster, roles.date, roles.campaign)
+    # A file's name is no part of a row: renaming the file must not move it.
+    default = [*(name for name in named if name and name != FILE_CAMPAIGN), *(f.name for f in features)]
+    names = tuple(sorted(set(columns) or set(default), key=header_order))
+    numbers, dates = (tuple(name for name in names if types.get(name) == kind) for kind in ("number", "date"))
+    return KeyRule(roles.cluster or roles.id, names, numbers, dates)
+
+
+def without_excluded(columns: Mapping[str, T], roles: Roles) -> dict[str, T]:
+    """As elsewhere, a name that matches no column exactly matches whatever the case and spacing."""
+    inexact = {header_key(name) for name in roles.exclude if name not in columns}
+    return {n: item for n, item in columns.items() if n not in roles.exclude and header_key(n) not in inexact}
+
+
+def _declared_types(features: Iterable[str | Feature]) -> dict[str, FeatureType | None]:
+    items = [features] if isinstance(features, str) else features
+    return dict((item.name, item.type) if isinstance(item, Feature) else (str(item), None) for item in items)
+
+
+def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, FeatureType]:
+    types: dict[str, FeatureType] = {item.name: item.type for item in features if item.type != "category"}
+    types[roles.outcome] = "number"
+    if roles.date:
+        types[roles.date] = "date"
+    return types
+
+
+def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd.DataFrame:
+    """The frame with "Yes", "$5" and "31/01/2026" read as they are from a file."""
+    typed = frame.copy(deep=False)
+    for name, kind in _numbers_and_dates(roles, features).items():
+        try:
+            if kind == "date":
+                typed[name] = as_dates(frame[name])
+            elif name == roles.outcome or not holds_numbers(frame[name]):
+                typed[name] = as_numbers(frame[name])
+        except InputError as error:
+            if name == roles.date:
+                raise
+            advice = OUTCOME_ADVICE if name == roles.outcome else f"To do without it, add exclude={name!r}."
+            raise InputError(f"{error}\n{advice}") from None
+    return typed
+
+
+def _parse_roles(given: Mapping[str, Any]) -> Roles:
+    values = dict(given)
+    for name in ("strata", "exclude"):
+        if isinstance(values.get(name), str):
+            values[name] = [values[name]]
+        elif values.get(name) is None:
+            values[name] = ()
+    if values.get("control") is not None:
+        values["control"] = str(values["control"])
+    return parse(Roles, values, "Experiment")

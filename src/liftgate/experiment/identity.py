@@ -1,0 +1,180 @@
+"""Hashes that keep a unit on its side of the holdout, whatever happens to the file.
+
+Models store these hashes, so their values are part of the model format: they must never change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from liftgate.io.cells import PANDAS_GAPS, flags, matches
+from liftgate.io.headers import select
+from liftgate.io.values import as_dates, as_numbers, as_texts, holds_numbers
+
+Hashes = NDArray[np.uint64]
+
+MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
+_HOLDOUT_SALT = np.uint64(0x6C69667467617465)
+_BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
+_WHOLE_NUMERAL = r"[+-]?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.0{0,8}|,00?)?"  # 1234, 1,234 or 1234,0
+_FRACTION = r"[+-]?([0-9]{0,7}\.[0-9]+|[0-9](\.[0-9]+)?e-[0-9]{2})"
+_TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+@dataclass(frozen=True)
+class KeyRule:
+    """How rows and units are told apart."""
+
+    unit: str | None  # the cluster column, else the id column; without either, a row is a unit
+    columns: tuple[str, ...]  # the columns that identify a row, sorted by name
+    numbers: tuple[str, ...] = ()  # those of them that are numbers, even where a later table has text
+    dates: tuple[str, ...] = ()  # and those that are dates
+
+    def row_hashes(self, frame: pd.DataFrame) -> Hashes:
+        """One hash per row. Identical rows differ by their occurrence number, so pass the whole table."""
+        hashes = np.zeros(len(frame), dtype=np.uint64)
+        for name, column in select(frame, self.columns).items():
+            hashes ^= self._cell_hashes(name, column)
+            _mix_in_place(hashes)
+        return mix(hashes + _occurrences(hashes))
+
+    def unit_hashes(self, frame: pd.DataFrame) -> Hashes:
+        if self.unit is None:
+            return self.row_hashes(frame)
+        hashes = hash_values(select(frame, [self.unit])[self.unit])
+        unnamed = hashes == MISSING
+        return np.where(unnamed, self.row_hashes(frame), hashes) if unnamed.any() else hashes
+
+    def _cell_hashes(self, name: str, column: pd.Series) -> Hashes:
+        if name in self.dates:
+            return hash_values(as_dates(column))
+        if holds_numbers(column):
+            return hash_values(column)
+        if name in self.numbers:
+            return _hash_floats(as_numbers(column))
+        hashes = hash_values(column)
+        hashes[np.isin(hashes, _hash_bytes(pa.array(PANDAS_GAPS)))] = MISSING
+        return hashes
+
+
+def in_holdout(unit_hashes: Hashes, share: float) -> NDArray[np.bool_]:
+    """A larger share only adds units to the holdout."""
+    return np.asarray(holdout_position(unit_hashes) < np.uint64(share * 2.0**64))
+
+
+def holdout_position(unit_hashes: Hashes) -> Hashes:
+    """Units join the holdout from the lowest position up."""
+    return mix(unit_hashes ^ _HOLDOUT_SALT)
+
+
+def mix(values: Hashes) -> Hashes:
+    """Scramble 64-bit values one to one (the SplitMix64 finaliser)."""
+    mixed = np.array(values, dtype=np.uint64, order="C")
+    _mix_in_place(mixed.reshape(-1))
+    return mixed
+
+
+def unmix(hashes: Hashes) -> Hashes:
+    """The inverse of `mix`."""
+    values = hashes.copy()
+    for shift, factor in ((31, 0x94D049BB133111EB), (27, 0xBF58476D1CE4E5B9), (30, 1)):
+        values ^= (values >> np.uint64(shift)) ^ (values >> np.uint64(2 * shift))
+        values *= np.uint64(pow(factor, -1, 2**64))
+    return values - np.uint64(0x9E3779B97F4A7C15)
+
+
+def hash_values(column: pd.Series) -> Hashes:
+    """Hash what each value means: 123, 123.0, "123" and "00123" agree, as do "North" and " north"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.append(hash_values(column.cat.categories.to_series()), MISSING).take(
+            np.asarray(column.cat.codes, np.intp)
+        )
+    hashes = np.empty(len(column), dtype=np.uint64)
+    for start in range(0, len(column), _BLOCK_ROWS):
+        hashes[start : start + _BLOCK_ROWS] = _hash_block(column.iloc[start : start + _BLOCK_ROWS])
+    return hashes
+
+
+def _hash_block(column: pd.Series) -> Hashes:
+    if column.dtype.kind == "M":
+        whole = as_dates(column).to_numpy().astype("datetime64[s]").view(np.uint64)
+    elif column.dtype.kind in "iu":
+        whole = column.to_numpy(np.uint64 if column.dtype.kind == "u" else np.int64, na_value=0).view(
+            np.uint64
+        )
+    elif column.dtype.kind in "bfm":
+        return _hash_floats(as_numbers(column))
+    else:
+        return _hash_texts(as_texts(column).fill_null(""))
+    return np.where(column.isna(), MISSING, mix(whole))
+
+
+def _hash_floats(values: NDArray[np.float64]) -> Hashes:
+    with np.errstate(invalid="ignore", over="ignore"):
+        # Single precision, so that a fraction survives being printed and parsed again.
+        fraction = values.astype(np.float32).astype(np.float64).view(np.int64)
+        whole = values.astype(np.int64)
+    hashes = np.where((whole == values) & (values < 2.0**63), whole, fraction).view(np.uint64)
+    _mix_in_place(hashes)
+    hashes[np.isnan(values)] = MISSING
+    return hashes
+
+
+def _hash_texts(texts: pa.Array) -> Hashes:
+    """A numeral hashes as its number does, a whole one modulo 2**64. Other text hashes by its bytes."""
+    if flags(pc.ascii_is_decimal(texts)).all() and pc.max(pc.binary_length(texts)).as_py() < 20:
+        return mix(texts.cast(pa.uint64()).to_numpy())
+    encoded = texts.dictionary_encode()
+    # A file of scores puts an apostrophe before an id that a spreadsheet would run.
+    texts = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKD")), " \t\r\n'")
+    hashes = _hash_bytes(texts)
+    hashes[flags(pc.equal(texts, ""))] = MISSING
+    for word, truth in _TRUTH_WORDS.items():
+        hashes[flags(pc.equal(texts, word))] = mix(np.array([truth], dtype=np.uint64))
+    fraction = matches(texts, _FRACTION)
+    hashes[fraction] = _hash_floats(texts.filter(fraction).cast(pa.float64()).to_numpy())
+    if (whole := matches(texts, _WHOLE_NUMERAL)).any():
+        digits = pc.replace_substring_regex(texts.filter(whole), ",00?$|,", "")
+        halves = np.frombuffer(digits.cast(pa.decimal128(38, 0)).buffers()[1], "<u8")
+        hashes[whole] = mix(halves[: 2 * whole.sum() : 2])
+    return np.asarray(hashes[encoded.indices.to_numpy()])
+
+
+def _hash_bytes(texts: pa.Array) -> Hashes:
+    """Mix each text's length, and then its UTF-8 bytes, eight at a time."""
+    _, offsets, content = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    padded = content.to_pybytes() + bytes(8)
+    words: Hashes = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))  # one begins at every byte
+    lengths = np.diff(edges)
+    hashes, rows = mix(lengths.astype(np.uint64)), np.arange(len(texts))
+    for start in range(0, lengths.max(), 8):
+        rows = rows[lengths[rows] > start]
+        surplus_bits = 8 * np.maximum(start + 8 - lengths[rows], 0).astype(np.uint64)
+        hashes[rows] = mix(hashes[rows] ^ (words[edges[rows] + start] << surplus_bits))
+    return hashes
+
+
+def _occurrences(hashes: Hashes) -> Hashes:
+    """How many equal hashes come before each."""
+    ordered = np.sort(hashes)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    counts = np.zeros(len(hashes), dtype=np.uint64)
+    if len(repeated):
+        rows = pd.Series(hashes).isin(repeated).to_numpy()
+        counts[rows] = pd.Series(hashes[rows]).groupby(hashes[rows], sort=False).cumcount()
+    return counts
+
+
+def _mix_in_place(values: Hashes) -> None:
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = values[start : start + _BLOCK_ROWS]
+        block += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            block ^= block >> np.uint64(shift)
+            block *= np.uint64(factor)
+        block ^= block >> np.uint64(31)

@@ -1,0 +1,204 @@
+"""The training table: every file read as pinned, within the outcome and training windows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from liftgate.errors import listing, suggestion
+from liftgate.experiment.arms import MAX_ARMS, number_arms, propensity_columns
+from liftgate.experiment.clock import apply_windows
+from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
+from liftgate.experiment.experiment import FILE_CAMPAIGN, Experiment, without_excluded
+from liftgate.io.headers import header_key, role_columns
+from liftgate.io.read import open_table, to_frame, typed_batches
+from liftgate.io.sources import table_names
+from liftgate.io.tables import Table, require_size
+from liftgate.io.values import label_codes, label_key
+from liftgate.params.data import ColumnType, DataParams, Reading, Roles
+
+
+@dataclass(frozen=True)
+class Ingested:
+    frame: pd.DataFrame
+    notices: list[str]  # names of columns and counts, never a cell
+    counts: dict[str, int]  # files, rows_read, immature, too_old and rows
+
+
+def read_training(
+    files: Sequence[Path],
+    params: DataParams,
+    *,
+    as_of: date | Sequence[date],
+    also: Mapping[str, ColumnType | None] | None = None,
+    optional: Collection[str] = (),
+) -> Ingested:
+    """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent.
+
+    `as_of` is the day that stands for now, or one for each file.
+    A column whose type is None gets the one that `init` would give it, and if there is none stays as stored.
+    """
+    features = without_excluded({item.name: item.type for item in params.features}, params)
+    tables = open_tables(files, params, params)
+    roles = role_types(params, tables, params)
+    required = {
+        **roles,
+        **{name: kind for name, kind in features.items() if name not in roles or name in params.strata},
+    }
+    further = {
+        name: kind
+        for name, kind in (also or {}).items()
+        if name not in required and name != FILE_CAMPAIGN and (name not in optional or in_all(name, tables))
+    }
+    untyped = sample_rows(tables, [name for name in further if further[name] is None], params)
+    judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
+    types = {**required, **further, **judged}
+    frame, sizes = _read_with_sizes(tables, types, params, params)
+    days = [as_of] * len(files) if isinstance(as_of, date) else as_of
+    kept, counts, notices = apply_windows(frame, params, days, sizes)
+    notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])
+    notices += _unknown_exclusions(tables, params.exclude)
+    notices += _rare_levels(kept, [name for name, kind in features.items() if kind == "category"])
+    return Ingested(
+        kept, notices, {"files": len(files), "rows_read": len(frame), **counts, "rows": len(kept)}
+    )
+
+
+def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = ()) -> Experiment:
+    return Experiment(frame, features=params.features, key=key, **experiment_roles(params, frame))
+
+
+def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, Any]:
+    """The roles as `Experiment` takes them. Without a campaign column, each file is a campaign."""
+    named: dict[str, Any] = {name: getattr(roles, name) for name in Roles.model_fields}
+    if roles.campaign is None and FILE_CAMPAIGN in frame:
+        named["campaign"] = FILE_CAMPAIGN
+    return named
+
+
+def open_tables(files: Sequence[Path], roles: Roles, reading: Reading) -> list[Table]:
+    named = zip(files, table_names(files), strict=True)
+    tables = [open_table(file, reading, role_columns(roles), name) for file, name in named]
+    require_size(tables)
+    return tables
+
+
+def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[str, ColumnType]:
+    """How the columns that have a role are read."""
+    types: dict[str | None, ColumnType] = dict.fromkeys(role_columns(roles), "category")
+    types.update({roles.id: "text", roles.cluster: "text", roles.date: "date", roles.outcome: "number"})
+    types.update(dict.fromkeys(_propensity_columns(roles, tables, reading), "number"))
+    return {name: kind for name, kind in types.items() if name}
+
+
+def read_tables(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+) -> pd.DataFrame:
+    """All files as one frame. Several files with no campaign column get one, which names each row's file."""
+    return _read_with_sizes(tables, types, roles, reading)[0]
+
+
+def _read_with_sizes(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+) -> tuple[pd.DataFrame, list[int]]:
+    sizes = [0] * len(tables)
+
+    def batches() -> Iterator[pa.Table]:
+        for place, table in enumerate(tables):
+            with closing(typed_batches(table, types, reading)) as parts:
+                for part in parts:
+                    if not sizes[place]:
+                        _refuse_many_arms(part, roles)
+                    sizes[place] += len(part)
+                    yield part
+
+    frame = to_frame(batches())
+    pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse Arrow's memory
+    if len(tables) > 1 and roles.campaign is None:
+        codes = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
+        frame[FILE_CAMPAIGN] = pd.Categorical.from_codes(codes, [table.name for table in tables])
+    return frame, sizes
+
+
+def first_batches(
+    tables: Sequence[Table], types: Mapping[str, ColumnType | None], reading: Reading
+) -> Iterator[pa.Table]:
+    """Batches until there are more rows than a column is judged on, or no more."""
+    rows = 0
+    for table in tables:
+        with closing(typed_batches(table, types, reading)) as batches:
+            for batch in batches:
+                yield batch
+                if (rows := rows + len(batch)) > SAMPLE_ROWS:
+                    return
+
+
+def sample_rows(tables: Sequence[Table], names: Sequence[str], reading: Reading) -> pd.DataFrame:
+    """The first rows of some columns, as they are stored."""
+    return to_frame(first_batches(tables, dict.fromkeys(names), reading)) if names else pd.DataFrame()
+
+
+def read_arms(tables: Sequence[Table], roles: Roles, reading: Reading) -> pd.Series:
+    return read_tables(tables, {roles.treatment: "category"}, roles, reading)[roles.treatment]
+
+
+def in_all(name: str, tables: Sequence[Table]) -> bool:
+    return all(header_key(name) in map(header_key, table.header) for table in tables)
+
+
+def _propensity_columns(roles: Roles, tables: Sequence[Table], reading: Reading) -> list[str]:
+    """`COL`, and the columns `COL_<arm>`, for which the arms must be read first."""
+    if roles.propensity is None:
+        return []
+    key = label_key(roles.propensity)
+    names = [
+        name for name in tables[0].header if label_key(name).startswith(f"{key}_") and in_all(name, tables)
+    ]
+    if names:
+        arms = label_codes(read_arms(tables, roles, reading))[1]
+        names = propensity_columns(names, roles.propensity, arms)
+    return [*names, roles.propensity] if not names or in_all(roles.propensity, tables) else names
+
+
+def _refuse_many_arms(part: pa.Table, roles: Roles) -> None:
+    if roles.treatment in part.column_names:
+        arms = to_frame([part.select([roles.treatment])])[roles.treatment]
+        if len(label_codes(arms)[1]) > MAX_ARMS:
+            number_arms(arms, roles.control)
+
+
+def _new_columns(tables: Sequence[Table], known: Iterable[str]) -> list[str]:
+    keys = set(map(header_key, known))
+    names = {header_key(name): name for table in tables for name in table.header}
+    new = [name for key, name in names.items() if key not in keys and not key.startswith("unnamed: ")]
+    advice = "List a column under data.features to learn from it, or under data.ignored."
+    return [f"New columns were ignored: {listing(new)}. {advice}"] if new else []
+
+
+def _unknown_exclusions(tables: Sequence[Table], excluded: Iterable[str]) -> list[str]:
+    """A mistyped name would leave the column that it meant among the features."""
+    names = [name for table in tables for name in table.header]
+    keys = set(map(header_key, names))
+    return [
+        f"data.exclude names {name!r}, which is no column of the data.{suggestion(name, names)}"
+        for name in excluded
+        if header_key(name) not in keys
+    ]
+
+
+def _rare_levels(frame: pd.DataFrame, categories: Iterable[str]) -> list[str]:
+    notices = []
+    for name in categories:
+        counts = np.bincount(label_codes(frame[name])[0] + 1)[1:]
+        if len(rare := counts[counts < MIN_UNITS_PER_LEVEL]):
+            notices.append(
+                f"{len(rare):,} of the {len(counts):,} levels of {name!r} have fewer than "
+                f"{MIN_UNITS_PER_LEVEL} rows each, {rare.sum():,} in all, and are pooled."
+            )
+    return notices

@@ -1,0 +1,168 @@
+"""Deciding once which columns of a file are features, and of what type."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from liftgate.experiment.arms import number_arms
+from liftgate.experiment.clock import window_for
+from liftgate.experiment.columns import SAMPLE_ROWS, Inference, features_and_rest, judge, written_by_score
+from liftgate.experiment.experiment import OUTCOME_ADVICE, Experiment, key_rule
+from liftgate.experiment.ingest import (
+    experiment_roles,
+    first_batches,
+    in_all,
+    open_tables,
+    read_tables,
+    role_types,
+    sample_rows,
+)
+from liftgate.io.cells import CellError
+from liftgate.io.headers import SINGLE_ROLES, header_key, role_columns, spelled_as_in
+from liftgate.io.read import find_columns
+from liftgate.io.tables import Table
+from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
+
+
+@dataclass(frozen=True)
+class PinnedColumn:
+    name: str
+    role: str  # a role's name, "feature", "excluded" or "left out"
+    type: ColumnType | None  # None for a column that is not read
+    reason: str  # why it is left out, or what to know about its type; often empty
+
+
+@dataclass(frozen=True)
+class Pinned:
+    data: DataParams
+    key: tuple[str, ...]  # the columns that identify a row, for holdout.key
+    columns: tuple[PinnedColumn, ...]  # in the file's order
+
+
+def pin_columns(
+    files: Sequence[Path], roles: Roles, reading: Reading, path: str, categories: Collection[str] = ()
+) -> Pinned:
+    """Type every column. Those named in `categories` are categories, whatever they hold."""
+    tables = open_tables(files, roles, reading)
+    roles = _spelled_as_in(tables[0], roles)
+    types = role_types(roles, tables, reading)
+    chosen = _header_names(tables[0], categories)
+    verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
+    verdicts |= {name: Inference("category") for name in chosen if name not in (*types, *roles.exclude)}
+    features, left_out = features_and_rest(verdicts)
+    _try_reading(tables, types, features, reading, roles.outcome)
+    whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
+    settings = {
+        **{name: getattr(roles, name) for name in Roles.model_fields},
+        **{name: getattr(reading, name) for name in Reading.model_fields},
+        "control": number_arms(whole[roles.treatment], roles.control)[1][0],
+    }
+    if roles.date:  # rows may age out later, but none that the user starts with is dropped unasked
+        settings["training_window_days"] = window_for(whole[roles.date])
+    data = DataParams(path=path, features=features, ignored=tuple(left_out), **settings)
+    return Pinned(data, key_rule(roles, features).columns, _describe(tables, roles, types, verdicts))
+
+
+def read_experiment(
+    files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = (), by: Sequence[str] = ()
+) -> Experiment:
+    """The experiment in `files`, with features chosen as for a project.
+
+    `numbers` are read too and are no features. The columns in `by` are read whether features or not.
+    """
+    tables = open_tables(files, roles, reading)
+    roles = _spelled_as_in(tables[0], roles)
+    types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
+    types |= role_types(roles, tables, reading)
+    features, left_out = features_and_rest(_judge_columns(tables, roles, reading, taken=types))
+    wanted = types | {item.name: item.type for item in features}
+    sample = sample_rows(tables, [n for n in _header_names(tables[0], by) if n not in wanted], reading)
+    wanted |= {name: judge(sample[name], reading, dated=True, chosen=True).type or "text" for name in sample}
+    with _advising(roles.outcome, types, "To do without the column, name it with --exclude."):
+        frame = read_tables(tables, wanted, roles, reading)
+    data = Experiment(frame, features=features, **experiment_roles(roles, frame))
+    data.left_out = left_out
+    return data
+
+
+def _header_names(table: Table, names: Collection[str]) -> list[str]:
+    return [table.header[place] for place in find_columns(table, names).values()]
+
+
+def _spelled_as_in(table: Table, roles: Roles) -> Roles:
+    find_columns(table, [*role_columns(roles), *roles.exclude])
+    return spelled_as_in(table.header, roles)
+
+
+def _judge_columns(
+    tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]
+) -> dict[str, Inference]:
+    """A verdict on each column without a role. Only those that need it are read in full."""
+    first = tables[0].header
+    used = {*_header_names(tables[0], taken), *roles.exclude}
+    names = [name for name in first if name not in used]
+    scores = written_by_score(first, names)
+    shared = [name for name in names if name not in scores and in_all(name, tables)]
+    sample = sample_rows(tables, shared, reading)
+    dated = roles.date is not None
+    verdicts = scores | {
+        name: judge(sample[name].iloc[:SAMPLE_ROWS], reading, dated=dated) for name in shared
+    }
+    doubtful = [name for name in shared if verdicts[name].needs_all_rows]
+    if doubtful and len(sample) > SAMPLE_ROWS:
+        whole = read_tables(tables, dict.fromkeys(doubtful), roles, reading)
+        verdicts |= {name: judge(whole[name], reading, dated=dated) for name in doubtful}
+    known = set(map(header_key, first))
+    elsewhere = [name for table in tables[1:] for name in table.header if header_key(name) not in known]
+    return {
+        name: verdicts.get(name, Inference(None, "it is not in every file")) for name in [*names, *elsewhere]
+    }
+
+
+def _try_reading(
+    tables: Sequence[Table],
+    roles: Mapping[str, ColumnType],
+    features: Sequence[Feature],
+    reading: Reading,
+    outcome: str,
+) -> None:
+    """Meet a stray word or an ambiguous date now, while the options that settle it are at hand."""
+    for table in tables:
+        find_columns(table, roles)
+    advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
+    with _advising(outcome, roles, advice):
+        for _ in first_batches(tables, {**roles, **{item.name: item.type for item in features}}, reading):
+            pass
+
+
+@contextmanager
+def _advising(outcome: str, needed: Collection[str], advice: str) -> Iterator[None]:
+    """Add `advice` to the error of a cell in a column that is not `needed`."""
+    try:
+        yield
+    except CellError as error:
+        if error.column == outcome:
+            advice = OUTCOME_ADVICE
+        elif error.column is None or error.column in needed:
+            raise
+        raise CellError(f"{error}\n{advice}", error.public) from None
+
+
+def _describe(
+    tables: Sequence[Table], roles: Roles, types: Mapping[str, ColumnType], verdicts: Mapping[str, Inference]
+) -> tuple[PinnedColumn, ...]:
+    role_of = dict.fromkeys(roles.strata, "strata") | {
+        getattr(roles, role): role for role in SINGLE_ROLES[::-1]
+    }
+    type_of = {header_key(name): kind for name, kind in types.items()}
+    columns = []
+    for name in dict.fromkeys([*tables[0].header, *verdicts]):
+        if name in verdicts:
+            kind, reason = verdicts[name]
+            columns.append(PinnedColumn(name, "feature" if kind else "left out", kind, reason))
+        elif header_key(name) in type_of:
+            columns.append(PinnedColumn(name, role_of.get(name, "propensity"), type_of[header_key(name)], ""))
+        else:
+            columns.append(PinnedColumn(name, "excluded", None, ""))
+    return tuple(columns)

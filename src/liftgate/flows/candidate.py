@@ -1,0 +1,63 @@
+"""What one pass through the stages produced: a challenger, or the checks that blocked it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from liftgate.findings import Finding
+from liftgate.pipeline.stamp import Stamp
+from liftgate.pipeline.workspace import Workspace
+from liftgate.registry.receipt import Receipt
+from liftgate.report.summary import Summary, flat_metrics
+
+
+@dataclass(frozen=True)
+class Candidate:
+    work: Workspace
+    data_hash: str
+    blocked_at: str | None  # the stage in which a check failed
+
+    @property
+    def blocked(self) -> bool:
+        return self.blocked_at is not None
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return self.work.findings(self.blocked_at) if self.blocked_at else self.work.findings()
+
+    @cached_property
+    def receipt(self) -> Receipt:
+        work, stamp = self.work, Stamp.current()
+        return Receipt(
+            params=work.project.params_text.decode("utf-8-sig"),
+            settings=work.params.model_dump(mode="json", exclude={"notify", "dask"}),
+            data_hash=self.data_hash,
+            as_of=work.as_of,
+            code=stamp.code,
+            libraries=stamp.libraries,
+            failed_checks=tuple(finding.name for finding in self.findings if finding.status == "fail"),
+            predictions=None if self.blocked else work.predictions_digest,
+            metrics={} if self.blocked else flat_metrics(work.evaluated.evaluation),
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the data, params and code. The day matters only through the rows that its windows keep."""
+        origin = self.receipt.model_dump_json(include={"settings", "data_hash", "code", "libraries"})
+        return hashlib.sha256(f"{origin}{self.work.notes.counts['rows']}".encode()).hexdigest()
+
+    def summary(self, **verdict: Any) -> Summary:
+        """The verdict with what the stages found."""
+        work = self.work
+        counts = dict(work.notes.counts)
+        if self.blocked_at != "validate":
+            counts["quarantined"] = len(work.quarantined)
+        return Summary(
+            name=work.params.name,
+            data_hash=self.data_hash,
+            counts=counts,
+            notices=tuple(work.notes.notices),
+            evaluation=None if self.blocked else work.evaluated.evaluation,
+            **{"checks": self.findings, **verdict},
+        )

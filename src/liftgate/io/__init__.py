@@ -1,0 +1,1 @@
+"""Reading and writing tables: sources, formats and the schema of their columns."""

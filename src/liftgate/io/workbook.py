@@ -1,0 +1,93 @@
+"""One sheet of a spreadsheet. Its cells become text, and are then read as a CSV file's are."""
+
+from collections.abc import Collection, Generator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from liftgate.errors import InputError, listing
+from liftgate.io.cells import setting
+from liftgate.io.tables import HEAD_ROWS, column_names, find_header, is_rule, names_found, refuse_totals
+from liftgate.io.values import cell_text
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+class Workbook:
+    point_is_usual = True
+
+    def __init__(self, path: Path, name: str, sheet: str | None, expected: Collection[str]) -> None:
+        self.name = name
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                title = _choose_sheet(book, name, sheet, expected)
+                cells = _cells(book, title)
+        except (CalamineError, OSError):
+            raise InputError(
+                f"{name} cannot be read: it is damaged, locked or not a workbook. Save it again."
+            ) from None
+        rows = [
+            (number, row) for number, row in enumerate(cells, 1) if any(str(cell).strip() for cell in row)
+        ]
+        if not rows:
+            raise InputError(
+                f"Sheet {title!r} of {name} is empty. Name another with {setting('sheet', 'NAME')}."
+            )
+        place = find_header(_as_text([row for _, row in rows[:HEAD_ROWS]]), expected)
+        self.header = column_names([cell_text(cell) for cell in rows[place][1]], name)
+        self._rows = rows[place + 1 :]
+        if self._rows and is_rule([cell_text(cell) for cell in self._rows[0][1]]):
+            del self._rows[0]
+
+    def estimate_rows(self) -> int:
+        return len(self._rows)
+
+    def count_rows(self, most: int) -> int:
+        return len(self._rows)
+
+    def batches(self, places: Sequence[int]) -> Generator[pa.RecordBatch]:
+        if self._rows:
+            last = [row for _, row in self._rows[-1000:]]
+            columns = [pa.array(column) for column in zip(*_as_text(last), strict=True)]
+            refuse_totals(pa.record_batch(columns, names=self.header), self, len(self._rows))
+            columns = [_column([row[place] for _, row in self._rows]) for place in places]
+            yield pa.record_batch(columns, names=[str(place) for place in places])
+
+    def where(self, row: int) -> str:
+        return f"row {self._rows[row][0]:,} of {self.name}"
+
+
+def _cells(book: CalamineWorkbook, title: str, rows: int | None = None) -> Sequence[Sequence[object]]:
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=False, nrows=rows)
+
+
+def _column(cells: Sequence[object]) -> pa.Array:
+    """Cells that are all stored as numbers stay so: their decimal mark is not in question."""
+    if all(type(cell) in (int, float) or cell == "" for cell in cells):
+        return pa.array([None if cell == "" else float(str(cell)) for cell in cells], pa.float64())
+    return pa.array([cell_text(cell) or None for cell in cells], pa.string())
+
+
+def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    return [[cell_text(cell) for cell in row] for row in rows]
+
+
+def _choose_sheet(book: CalamineWorkbook, name: str, sheet: str | None, expected: Collection[str]) -> str:
+    titles = book.sheet_names
+    if len(titles) == 1:
+        return titles[0]
+    if sheet is not None:
+        if sheet not in titles:
+            raise InputError(f"There is no sheet {sheet!r} in {name}. Its sheets are {listing(titles)}.")
+        return sheet
+    heads = {title: _as_text(_cells(book, title, HEAD_ROWS)) for title in titles}
+    fits = {title: max(names_found(row, expected) for row in head) for title, head in heads.items() if head}
+    best = [title for title, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{name} has several sheets that could be meant: {listing(best)}. "
+            f"Name one with {setting('sheet', 'NAME')}."
+        )
+    return best[0] if best else titles[0]

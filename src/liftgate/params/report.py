@@ -1,8 +1,0 @@
-"""What the report shows."""
-
-from liftgate.params.section import Section
-
-
-class ReportParams(Section):
-    by: tuple[str, ...] = ()
-    """Columns, known before the treatment, by whose values or ranges the effects are also shown."""

@@ -1,0 +1,88 @@
+# Everything here is a pure function of data, params and code, so `dvc repro` never moves the champion.
+# `liftgate run` runs this same graph as Prefect tasks, then gates and promotes.
+stages:
+  inputs:
+    desc: Links to the data, the code and the params, so that DVC sees them change wherever they lie.
+    cmd: liftgate stage inputs
+    outs:
+      - artifacts/inputs/data: {cache: false}
+      - artifacts/inputs/code: {cache: false}
+      - artifacts/inputs/params: {cache: false}
+
+  snapshot:
+    desc: A copy of the data, which DVC keeps for reruns, and the day on which each file was written.
+    cmd: liftgate stage snapshot
+    deps: [artifacts/inputs/data]
+    outs: [artifacts/snapshot, artifacts/written.json]
+
+  ingest:
+    desc: The typed table, within the outcome and training windows.
+    cmd: liftgate stage ingest
+    deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/written.json]
+    params: [data, holdout.key, checks.expectations, report.by, targeting]
+    outs: [artifacts/table]
+
+  validate:
+    desc: The Great Expectations suite.
+    cmd: liftgate stage validate
+    deps: [artifacts/inputs/code, artifacts/table]
+    params: [data, holdout, checks]
+    outs: [artifacts/validate]
+
+  assumptions:
+    desc: Leakage, SUTVA, positivity by segment, and the assignment.
+    cmd: liftgate stage assumptions
+    deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/table, artifacts/validate]
+    params: [data, holdout, checks]
+    outs: [artifacts/assumptions, artifacts/quarantine]
+
+  propensity:
+    cmd: liftgate stage propensity
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine]
+    params: [seed, data, holdout, propensity]
+    outs: [artifacts/propensity]
+
+  overlap:
+    desc: Positivity by propensity, and balance after weighting.
+    cmd: liftgate stage overlap
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/propensity]
+    params: [data, holdout, checks]
+    outs: [artifacts/overlap]
+
+  outcomes:
+    desc: The cross-fitted outcome models that all learners share.
+    cmd: liftgate stage outcomes
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/propensity, artifacts/overlap]
+    params: [seed, data, holdout, outcomes]
+    outs: [artifacts/outcomes]
+
+  train:
+    foreach: [s, t, x, r, dr]
+    do:
+      cmd: liftgate stage train@${item}
+      deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/propensity, artifacts/outcomes]
+      params: [seed, data, holdout, "learners.${item}"]
+      outs: ["artifacts/learners/${item}"]
+
+  stack:
+    desc: The blend of the learners, which is the challenger.
+    cmd: liftgate stage stack
+    deps:
+      - artifacts/inputs/code
+      - artifacts/table
+      - artifacts/quarantine
+      - artifacts/propensity
+      - artifacts/outcomes
+      - artifacts/learners
+    params: [seed, data, holdout, propensity, outcomes, learners, stack]
+    outs: [artifacts/model]
+
+  evaluate:
+    desc: Effects on all rows, and every learner on the holdout.
+    cmd: liftgate stage evaluate
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/model]
+    params: [seed, data, holdout, targeting, report]
+    outs: [artifacts/evaluation]
+    metrics: [artifacts/metrics.json]
+    plots:
+      - artifacts/curves.csv: {x: share, y: stack, title: Uplift curve on the holdout}

@@ -1,0 +1,68 @@
+"""The files of a new project."""
+
+import shutil
+import subprocess
+from importlib.resources import files
+from pathlib import Path
+
+from liftgate.errors import InputError
+from liftgate.io.files import write_text
+from liftgate.params.project import Params
+from liftgate.params.render import render_params
+
+_TRACKED = ("!/params.yaml", "!/dvc.yaml", "!/dvc.lock")  # DVC refuses them if an outer rule ignores them
+_IGNORED = {
+    ".gitignore": (
+        "/.liftgate/",
+        "/artifacts/",
+        "/reports/",
+        "/mlflow.db*",
+        "/mlruns/",
+        ".partial-*",
+        *_TRACKED,
+    ),
+    ".dvcignore": ("!/artifacts/**", "__pycache__", ".partial-*", "/.liftgate", "/.venv", "/mlruns"),
+    ".dvc/.gitignore": ("/config.local", "/tmp", "/cache"),
+}
+_DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
+_OURS = ("params.yaml", "dvc.yaml", "prefect.yaml", "artifacts", "reports", "mlflow.db", ".liftgate")
+
+
+def require_free(root: Path) -> None:
+    """A run replaces these files and folders, so none may hold someone's work."""
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Give a folder for the project.")
+    if taken := [name for name in _OURS if (root / name).exists()]:
+        raise InputError(f"{root} already has {', '.join(taken)}. Choose another folder.")
+
+
+def create_project(root: Path, params: Params) -> None:
+    templates = files("liftgate.pipeline")
+    for name in ("dvc.yaml", "prefect.yaml"):
+        write_text(root / name, templates.joinpath(name).read_text("utf-8"))
+    for name, patterns in _IGNORED.items():
+        lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
+        write_text(root / name, "\n".join([*lines, *(line for line in patterns if line not in lines)]) + "\n")
+    if not (root / ".dvc/config").exists():
+        write_text(root / ".dvc/config", _DVC_CONFIG)
+    write_text(root / "params.yaml", render_params(params))
+    _set_up_git(root)
+
+
+def _set_up_git(root: Path) -> None:
+    """`dvc exp` and the diffs need a commit. A repository that is already there is left to its owner."""
+    if shutil.which("git") is None:
+        write_text(root / ".dvc/config.local", "[core]\n    no_scm = true\n")
+    elif (root / ".git").exists():
+        return
+    elif not _git(root, "rev-parse", "--git-dir") or _git(root, "check-ignore", "params.yaml"):
+        _git(root, "init")
+        _git(root, "add", "params.yaml", "dvc.yaml", "prefect.yaml", ".dvc/config", *_IGNORED)
+        _git(root, "commit", "-m", "Start a liftgate project")  # fails harmlessly if git knows no author
+
+
+def _git(root: Path, *arguments: str) -> bool:
+    done = subprocess.run(
+        ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=False
+    )
+    return done.returncode == 0

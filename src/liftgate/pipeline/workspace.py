@@ -1,0 +1,133 @@
+"""What the stages have saved, loaded on first use and then shared by the stages that follow."""
+
+from collections.abc import Mapping
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BaseModel, TypeAdapter
+
+from liftgate import storage
+from liftgate.causal.model import UpliftModel
+from liftgate.causal.outcomes import Outcomes
+from liftgate.causal.propensity import Propensity
+from liftgate.causal.training import TrainingSet
+from liftgate.errors import InputError, MissingColumnError
+from liftgate.evaluation.run import RunEvaluation
+from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import in_holdout
+from liftgate.experiment.ingest import Ingested, as_experiment, read_training
+from liftgate.findings import Finding
+from liftgate.io.files import read_json
+from liftgate.params.data import ColumnType
+from liftgate.pipeline.inputs import WRITTEN
+from liftgate.project import Project
+
+CHECK_STAGES = ("validate", "assumptions", "overlap")
+FINDINGS = TypeAdapter(list[Finding])
+
+
+class TableNotes(BaseModel):
+    notices: list[str]
+    counts: dict[str, int]
+
+
+class Workspace:
+    def __init__(self, project: Project) -> None:
+        self.project, self.params = project, project.params
+
+    def path(self, name: str) -> Path:
+        return self.project.artifacts / name
+
+    @property
+    def as_of(self) -> dict[str, date]:
+        """The day that stands for now, for each table of the snapshot."""
+        written = read_json(self.path(WRITTEN))
+        return {name: self.params.data.as_of or date.fromisoformat(day) for name, day in written.items()}
+
+    def read_snapshot(self, optional: Mapping[str, ColumnType | None] | None = None) -> Ingested:
+        """The typed table, with every column that params name, and those `optional` ones that are there."""
+        params = self.params
+        declared: dict[str, ColumnType] = {feature.name: feature.type for feature in params.data.features}
+        named = (*params.holdout.key, *params.report.by, *params.checks.expected_columns)
+        required: dict[str, ColumnType | None] = {name: declared.get(name) for name in named}
+        if isinstance(params.targeting.value, str):
+            required[params.targeting.value] = "number"
+        extra = {name: kind for name, kind in (optional or {}).items() if required.get(name) is None}
+        files, days = [self.path("snapshot") / name for name in self.as_of], list(self.as_of.values())
+        try:
+            return read_training(files, params.data, as_of=days, also=required | extra, optional=extra)
+        except MissingColumnError as error:
+            raise InputError(
+                f"{error}\nPut it back in the export, or remove it wherever params.yaml names it, "
+                "holdout.key included."
+            ) from None
+
+    def experiment(self, frame: pd.DataFrame) -> Experiment:
+        return as_experiment(frame, self.params.data, self.params.holdout.key)
+
+    def without_quarantined(self, data: Experiment) -> Experiment:
+        dropped = self.quarantined
+        return data.take(np.delete(np.arange(len(data)), dropped)) if len(dropped) else data
+
+    @cached_property
+    def table(self) -> Experiment:
+        return self.experiment(pd.read_parquet(self.path("table/table.parquet")))
+
+    @cached_property
+    def notes(self) -> TableNotes:
+        return TableNotes.model_validate_json(self.path("table/notes.json").read_bytes())
+
+    @cached_property
+    def quarantined(self) -> NDArray[np.intp]:
+        return np.asarray(np.load(self.path("quarantine/rows.npy")))
+
+    @cached_property
+    def data(self) -> Experiment:
+        return self.without_quarantined(self.table)
+
+    @cached_property
+    def held_out(self) -> NDArray[np.bool_]:
+        return in_holdout(self.data.unit_hashes, self.params.holdout.share)
+
+    @cached_property
+    def train(self) -> Experiment:
+        return self.data.take(~self.held_out)
+
+    @cached_property
+    def training(self) -> TrainingSet:
+        return TrainingSet(self.train, self.params.seed)
+
+    @cached_property
+    def propensity(self) -> Propensity:
+        return storage.load(Propensity, self.path("propensity"))
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return storage.load(Outcomes, self.path("outcomes"))
+
+    @cached_property
+    def model(self) -> UpliftModel:
+        return UpliftModel.load(self.path("model"))
+
+    @cached_property
+    def evaluated(self) -> RunEvaluation:
+        return RunEvaluation.load(self.path("evaluation"))
+
+    def release_training(self) -> None:
+        """Free the memory that only fitting needs."""
+        for name in ("train", "training", "propensity", "outcomes"):
+            vars(self).pop(name, None)
+
+    def findings(self, up_to: str = CHECK_STAGES[-1]) -> list[Finding]:
+        """Those of the check stages up to one: what lies beyond it may be an earlier run's."""
+        stages = CHECK_STAGES[: CHECK_STAGES.index(up_to) + 1]
+        files = (self.path(stage) / "findings.json" for stage in stages)
+        return [finding for file in files for finding in FINDINGS.validate_json(file.read_bytes())]
+
+    @property
+    def predictions_digest(self) -> str:
+        return self.path("evaluation/predictions.txt").read_text()

@@ -1,0 +1,1 @@
+"""Whom to treat with what: money, limits, exploring and the table of scores."""

@@ -1,0 +1,115 @@
+"""What a model remembers of its own estimates, so that one unit can be judged without the whole list."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from liftgate.estimates import Estimates
+from liftgate.params.targeting import TargetingParams
+
+SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
+
+_MOST_GROUPS = 256
+_LEAST_GROUP = 10  # so that no group gives away one unit's estimates
+_BASELINE_WEIGHT = 0.3  # the baseline matters only through redemptions
+
+
+class Thresholds(NamedTuple):
+    """What parts the segments."""
+
+    uplift: float
+    baseline: float
+
+
+class ScoreDistribution(BaseModel):
+    """Means over groups of alike training units. They hold no money, so any money can be applied later."""
+
+    model_config = ConfigDict(frozen=True)
+
+    audience: int | None  # the units in one of the campaigns that the model learned from
+    binary: bool
+    sign: int
+    arms: tuple[str, ...]
+    mean_baseline: float
+    mean_uplift_size: float  # of each unit's highest uplift
+    supported_share: float
+    shares: tuple[float, ...]  # of the supported units, by group
+    means: tuple[tuple[float, ...], ...]  # by group: the baseline, then each arm's uplift
+
+    @classmethod
+    def of(cls, estimates: Estimates, binary: bool, audience: int | None = None) -> "ScoreDistribution":
+        """From the finished model's estimates. Out-of-fold ones spread wider than new units' will."""
+        highest = estimates.uplift.max(axis=1)
+        rows = np.flatnonzero(estimates.supported) if estimates.supported.any() else np.arange(len(highest))
+        points = np.vstack([estimates.baseline[rows], estimates.uplift[rows].T]).astype(np.float64, order="C")
+        groups = _alike(points)
+        return cls(
+            audience=audience,
+            binary=binary,
+            sign=estimates.sign,
+            arms=estimates.arms,
+            mean_baseline=_rounded(estimates.baseline.mean(dtype=np.float64)),
+            mean_uplift_size=_rounded(np.abs(highest).mean(dtype=np.float64)),
+            supported_share=_rounded(estimates.supported.mean()),
+            shares=tuple(_rounded(len(group) / len(rows)) for group in groups),
+            means=tuple(tuple(map(_rounded, points[:, group].mean(axis=1))) for group in groups),
+        )
+
+    def thresholds(self, params: TargetingParams) -> Thresholds:
+        uplift, baseline = params.uplift_threshold, params.baseline_threshold
+        return Thresholds(
+            self.mean_uplift_size / 2 if uplift is None else uplift,
+            self.mean_baseline if baseline is None else baseline,
+        )
+
+    def segments(
+        self, uplift: NDArray[np.floating], baseline: NDArray[np.floating], params: TargetingParams
+    ) -> NDArray[np.int8]:
+        """Each unit's place in SEGMENTS, from the uplift of its arm."""
+        moved, good = self.thresholds(params)
+        segment = 2 - (self.sign * baseline >= self.sign * good).astype(np.int8)
+        segment[uplift > moved] = 0
+        segment[uplift < -moved] = 3
+        return segment
+
+    def stand_ins(self, count: int) -> Estimates:
+        """`count` made-up units, spread as the supported training units were."""
+        edges = np.cumsum(self.shares)
+        means = np.array(self.means)[np.searchsorted(edges / edges[-1], (np.arange(count) + 0.5) / count)]
+        return Estimates(self.arms, means[:, 1:], means[:, 0], np.ones(count, dtype=bool), self.sign)
+
+
+def distribution_rows(training_rows: int) -> int:
+    """How many units to calibrate on: enough for the tails, and little beside the cost of the fit."""
+    return min(max(training_rows // 10, 10_000), 50_000)
+
+
+def _alike(points: NDArray[np.float64]) -> list[NDArray[np.intp]]:
+    """Group the columns by cutting the most varied group at its mean, so that the tails get fine groups."""
+    spread = points.std(axis=1)
+    scaled = points.copy()
+    scaled[0] *= _BASELINE_WEIGHT * (spread[1:].max() or 1) / (spread[0] or 1)
+
+    def entry(rows: NDArray[np.intp]) -> tuple[float, int, int, NDArray[np.intp]]:
+        variances = scaled[:, rows].var(axis=1)
+        return -variances.max() * len(rows), int(rows[0]), int(variances.argmax()), rows
+
+    queue = [entry(np.arange(points.shape[1]))]
+    whole: list[NDArray[np.intp]] = []
+    while queue and len(queue) + len(whole) < _MOST_GROUPS:
+        *_, axis, rows = heapq.heappop(queue)
+        values = scaled[axis, rows]
+        high = values > values.mean()
+        if _LEAST_GROUP <= high.sum() <= len(rows) - _LEAST_GROUP:
+            heapq.heappush(queue, entry(rows[high]))
+            heapq.heappush(queue, entry(rows[~high]))
+        else:
+            whole.append(rows)
+    return [*whole, *(rows for *_, rows in queue)]
+
+
+def _rounded(number: float | np.floating) -> float:
+    return float(f"{number:.7g}")

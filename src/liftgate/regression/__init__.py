@@ -1,0 +1,1 @@
+"""Base models that fit a target to features."""

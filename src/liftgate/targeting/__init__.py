@@ -1,1 +1,0 @@
-"""From estimates to decisions: money, limits, ranks, segments and exploration."""

@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from liftgate import Experiment, simulate
+from liftgate.experiment.identity import (
+    MISSING,
+    KeyRule,
+    hash_values,
+    holdout_position,
+    in_holdout,
+    mix,
+    unmix,
+)
+
+
+def held_out_ids(frame, **roles):
+    data = Experiment(frame, treatment="arm", outcome="purchased", **roles)
+    return set(data.split()[1].frame["customer_id"].astype(float))
+
+
+@given(st.integers(-(2**53), 2**53))
+def test_a_number_hashes_alike_however_it_is_stored(number):
+    forms = [[number], [float(number)], [str(number)], [f" {number}.0"], pd.array([number], dtype="Int64")]
+    forms += [[f"{number:,}"], [f"{number},0"]]
+    assert len({hash_values(pd.Series(form))[0] for form in forms}) == 1
+
+
+def test_long_ids_stay_distinct_and_lose_only_leading_zeros():
+    ids = ["12345678901234567890", "12345678901234567891", "9223372036854775807", "9223372036854775808"]
+    hashes = hash_values(pd.Series(ids))
+    assert len(set(hashes)) == 4
+    assert (hash_values(pd.Series(["00" + id for id in ids])) == hashes).all()
+    assert hash_values(pd.Series([2**63 - 1]))[0] == hashes[2]
+
+
+@given(st.integers(-(2**63), 2**64 - 1))
+def test_an_id_of_64_bits_hashes_as_its_text_does_among_any_others(number):
+    assert hash_values(pd.Series([number]))[0] == hash_values(pd.Series([str(number), "x"]))[0]
+
+
+@given(st.lists(st.text("abcxyz-_", min_size=1, max_size=30), min_size=1, max_size=8))
+def test_text_hashes_match_a_slow_reference(texts):
+    def slow(text):
+        value = mix(np.array([len(text)]))
+        for start in range(0, len(text), 8):
+            word = int.from_bytes(text[start : start + 8].encode().rjust(8, b"\0"), "little")
+            value = mix(value ^ np.uint64(word))
+        return value[0]
+
+    for dtype in ("str", object, "category"):
+        assert list(hash_values(pd.Series(texts, dtype=dtype))) == [slow(text) for text in texts]
+
+
+@pytest.mark.parametrize("pattern", ["{}", "C{:07}", "user{}@example.org", "{:020}1", "{:x}-客户"])
+def test_serial_ids_never_collide_and_fall_evenly(pattern):
+    hashes = hash_values(pd.Series([pattern.format(n) for n in range(70_000)]))
+    held_out = in_holdout(hashes, 0.3)
+    assert len(set(hashes)) == len(hashes)
+    assert abs(held_out.mean() - 0.3) < 4 * np.sqrt(0.21 / len(hashes))
+    assert abs(np.corrcoef(held_out[1:], held_out[:-1])[0, 1]) < 4 / np.sqrt(len(hashes))
+
+
+def test_the_hashes_that_stored_models_hold_never_change():
+    frame = pd.DataFrame(
+        {
+            "id": ["007", "Köln 12345678", "12345678901234567890123", None, None],
+            "amount": [0.1, -3, 1e30, None, None],
+            "day": ["2026-01-31 08:30", "1969-12-31", "2026-01-31", None, None],
+            "label": ["Yes", "优惠券", "1.5", "NA", None],
+        }
+    )
+    rule = KeyRule("id", ("amount", "day", "id", "label"), ("amount",), ("day",))
+    assert rule.row_hashes(frame).tolist() == [
+        2770339431062261551,
+        6994292257673345173,
+        957588706211633511,
+        7075214489168128142,
+        18048803154410659270,
+    ]
+    assert holdout_position(rule.unit_hashes(frame)).tolist() == [
+        3703395263635894804,
+        5655714001245291426,
+        3996311830508811392,
+        6937380330547671170,
+        2319211494415243652,
+    ]
+    assert np.diff(unmix(rule.row_hashes(frame))[3:]) == 1  # identical rows
+
+
+def test_a_stored_key_finds_its_rows_in_a_table_of_text():
+    texts = pd.DataFrame({"arm": ["a", "b"], "y": ["Y", "N"], "paid": "$1,200.50", "day": "31/01/2026"})
+    data = Experiment(
+        texts.assign(y=[1, 0], paid=1200.5), treatment="arm", outcome="y", control="a", date="day", key=texts
+    )
+    assert data.key.dates == ("day",)
+    rule = KeyRule(None, data.key.columns, ("paid", "y"), ("day",))
+    assert list(rule.row_hashes(texts.rename(columns=str.upper))) == list(data.row_hashes)
+
+
+def test_an_id_keeps_its_hash_through_a_file_of_scores():
+    assert list(hash_values(pd.Series(["'@ann", "'+4917", " "]))) == [
+        *hash_values(pd.Series(["@Ann", 4917])),
+        MISSING,
+    ]
+
+
+def test_a_missing_value_changes_no_other_hash():
+    assert (hash_values(pd.Series([1, 2, None]))[:2] == hash_values(pd.Series([1, 2]))).all()
+
+
+@pytest.mark.parametrize("roles", [{"id": "customer_id"}, {"exclude": ["customer_id"]}])
+def test_units_keep_their_side_when_rows_are_added_and_everything_is_reordered(roles):
+    frame = simulate(3000).frame
+    before = held_out_ids(frame[:2000], **roles)
+    changed = frame.sample(frac=1, random_state=0)[frame.columns[::-1]].astype({"customer_id": float})
+    assert {id for id in held_out_ids(changed, **roles) if id <= 2000} == before
+    assert abs(len(before) / 2000 - 0.3) < 4 * np.sqrt(0.21 / 2000)
+
+
+def test_identical_rows_fall_on_both_sides():
+    frame = pd.DataFrame({"arm": [0, 1] * 2000, "y": [0, 0, 1, 1] * 1000, "x": 1})
+    _, holdout = Experiment(frame, treatment="arm", outcome="y").split()
+    assert (abs(holdout.frame.groupby(["arm", "y"]).size() - 300) < 4 * np.sqrt(210)).all()
+
+
+def test_a_cluster_stays_together():
+    frame = simulate(2000).frame.assign(shop=lambda rows: rows["customer_id"] % 50)
+    train, holdout = Experiment(frame, treatment="arm", outcome="purchased", cluster="shop").split()
+    assert not set(train.frame["shop"]) & set(holdout.frame["shop"])
+
+
+def test_a_larger_share_only_adds_units():
+    hashes = hash_values(pd.Series(range(1000)))
+    assert in_holdout(hashes, 0.5)[in_holdout(hashes, 0.2)].all()
