@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from liftgate.errors import BlockedError, InputError, LiftgateError, MissingColumnError, OutageError
 from liftgate.offline import keep_offline
 
 if TYPE_CHECKING:
@@ -12,7 +13,21 @@ if TYPE_CHECKING:
     from liftgate.experiment.experiment import Experiment
     from liftgate.experiment.simulate import simulate
 
-__all__ = ["Experiment", "UpliftModel", "check", "evaluate", "simulate"]
+    __version__: str
+
+__all__ = [
+    "BlockedError",
+    "Experiment",
+    "InputError",
+    "LiftgateError",
+    "MissingColumnError",
+    "OutageError",
+    "UpliftModel",
+    "__version__",
+    "check",
+    "evaluate",
+    "simulate",
+]
 
 # Loaded on first use, so that the command line starts without pandas or XGBoost.
 _MODULES = {
@@ -27,6 +42,8 @@ keep_offline()
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("liftgate")
     if name not in _MODULES:
         raise AttributeError(f"module 'liftgate' has no attribute {name!r}")
     return getattr(import_module(f"liftgate.{_MODULES[name]}"), name)

@@ -1,6 +1,5 @@
 """What to adjust for: nothing that was measured after the treatment, and whatever decided it."""
 
-import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -34,8 +33,7 @@ def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
         names = {row["feature"] for row in leakage.table if row["status"] == "fail"}
         leaks = sorted({feature.source for feature in survey.features if feature.name in names})
         notices.append(f"Not adjusted for {listing(leaks)}, which must have been measured with the outcome.")
-        data = copy.copy(data)
-        data.features = tuple(feature for feature in data.features if feature.name not in leaks)
+        data = data.with_features(feature for feature in data.features if feature.name not in leaks)
         survey.features = [feature for feature in survey.features if feature.source not in leaks]
     imbalances = measure_imbalance(survey) if data.randomized else []
     if (least := min((item.p for item in imbalances), default=1)) < LIKELY:
@@ -66,10 +64,8 @@ def adjusted_for_scores(
             "Give the chances of treatment (--propensity), or say that they are unknown (--observational)."
         )
     added = {f"liftgate score {name}": scores[name] for name in steering}
-    adjusted = copy.copy(data)
-    adjusted.frame = data.frame.assign(**added)
-    adjusted.features = (*data.features, *(Feature(name=name, type="number") for name in added))
-    return adjusted
+    features = (*data.features, *(Feature(name=name, type="number") for name in added))
+    return data.with_features(features, columns=added)
 
 
 def _foretells_arm(sample: EvaluationSample, score: Floats, level: float) -> bool:

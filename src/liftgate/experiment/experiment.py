@@ -1,7 +1,7 @@
 """An experiment's table with the role of each column."""
 
-import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.experiment.columns import infer_features
-from liftgate.experiment.identity import Hashes, KeyRule, in_holdout
+from liftgate.experiment.identity import Hashes, Identity, KeyRule
 from liftgate.io.headers import (
     header_key,
     header_order,
@@ -22,7 +22,7 @@ from liftgate.io.headers import (
     with_text_headers,
 )
 from liftgate.io.values import as_dates, as_numbers, holds_numbers, label_codes
-from liftgate.params.data import Feature, FeatureType, Roles
+from liftgate.params.data import DesignKind, Feature, FeatureType, Roles
 from liftgate.params.load import parse
 
 T = TypeVar("T")
@@ -30,13 +30,35 @@ T = TypeVar("T")
 FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
 OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
 
+# Cached properties that are worked out on the whole table. Each has `take(rows)`, so that a part of the table
+# gets the whole's answers for its rows.
+_ROW_OWNERS = ("identity",)
 
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Experiment:
     """One row per unit: features measured beforehand, the arm it got, and the outcome.
 
-    Roles go by keyword, as in params.yaml: `treatment`, `outcome`, `control`, `id`, `cluster`, `campaign`,
-    `date`, `strata`, `dose`, `propensity`, `allocation`, `exclude`, `design` and `lower_is_better`.
-    Without `features`, every usable column that has no role is one.
+    It cannot be changed: `take`, `split` and `with_features` return new experiments.
+
+    Args:
+        frame: The table.
+        treatment: The column that holds each unit's arm.
+        outcome: The column to move: yes or no, or a number.
+        control: The arm that the others are compared with. By default, the one whose name says so.
+        features: The columns to learn from. By default, every usable column that has no role.
+        exclude: Columns that must not be features, such as those measured after the treatment.
+        lower_is_better: True for an outcome such as churn: uplift is then the fall in it.
+        design: "randomized", or "observational" when arms were not assigned at random.
+        id: The column that names a unit, such as a customer number.
+        cluster: The column that groups units that may resemble or affect each other, such as a household.
+        campaign: The column that names the campaign.
+        date: The column that holds the day of assignment.
+        strata: Columns within whose values arms were assigned.
+        dose: The column that records what each unit really got.
+        propensity: The column with the probability of treatment; with several arms, `<name>_<arm>`.
+        allocation: The planned split, as `{arm: share}` or `{campaign: {arm: share}}`.
+        key: The columns that identify a row. By default, its roles and its features.
     """
 
     frame: pd.DataFrame
@@ -53,19 +75,57 @@ class Experiment:
         self,
         frame: pd.DataFrame,
         *,
+        treatment: str,
+        outcome: str,
+        control: str | float | None = None,
         features: Iterable[str | Feature] | None = None,
+        exclude: str | Iterable[str] | None = (),
+        lower_is_better: bool = False,
+        design: DesignKind = "randomized",
+        id: str | None = None,
+        cluster: str | None = None,
+        campaign: str | None = None,
+        date: str | None = None,
+        strata: str | Iterable[str] | None = (),
+        dose: str | None = None,
+        propensity: str | None = None,
+        allocation: Mapping[Any, float] | Mapping[Any, Mapping[Any, float]] | None = None,
         key: Iterable[str] = (),
-        **roles: Any,
     ) -> None:
+        named = {
+            "treatment": treatment,
+            "outcome": outcome,
+            "control": None if control is None else str(control),
+            "exclude": _names(exclude),
+            "lower_is_better": lower_is_better,
+            "design": design,
+            "id": id,
+            "cluster": cluster,
+            "campaign": campaign,
+            "date": date,
+            "strata": _names(strata),
+            "dose": dose,
+            "propensity": propensity,
+            "allocation": allocation,
+        }
         frame = with_text_headers(frame)
-        self.roles = spelled_as_in(list(frame.columns), _parse_roles(roles))
-        locate(role_columns(self.roles), list(frame.columns))
-        self.w, self.arms = number_arms(frame[self.roles.treatment], self.roles.control)
-        self.features, self.left_out = self._choose_features(frame, features)
-        self.key = key_rule(self.roles, self.features, key)
-        self.frame = _typed(frame, self.roles, self.features)
-        self.y = self.frame[self.roles.outcome].to_numpy()
-        self.binary = bool(((self.y == 0) | (self.y == 1) | np.isnan(self.y)).all())
+        roles = spelled_as_in(list(frame.columns), parse(Roles, named, "Experiment"))
+        locate(role_columns(roles), list(frame.columns))
+        w, arms = number_arms(frame[roles.treatment], roles.control)
+        chosen, left_out = _choose_features(frame, roles, arms, features)
+        frame = _typed(frame, roles, chosen)
+        y = frame[roles.outcome].to_numpy()
+        vars(self).update(
+            frame=frame,
+            roles=roles,
+            features=chosen,
+            left_out=left_out,
+            key=key_rule(roles, chosen, key),
+            arms=arms,
+            w=w,
+            y=y,
+            binary=bool(((y == 0) | (y == 1) | np.isnan(y)).all()),
+        )
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -86,18 +146,20 @@ class Experiment:
         return self.roles.design == "randomized"
 
     @cached_property
+    def identity(self) -> Identity:
+        return Identity.of(self.frame, self.key)
+
+    @property
     def row_hashes(self) -> Hashes:
-        return self.key.row_hashes(self.frame)
+        return self.identity.rows
 
-    @cached_property
+    @property
     def unit_hashes(self) -> Hashes:
-        """Of the cluster, else the id, else the row."""
-        return self.key.unit_hashes(self.frame) if self.key.unit else self.row_hashes
+        return self.identity.units
 
-    @cached_property
+    @property
     def groups(self) -> NDArray[np.intp]:
-        """Numbers the independent units from 0: folds and standard errors follow them."""
-        return np.asarray(pd.factorize(self.unit_hashes)[0]) if self.key.unit else np.arange(len(self))
+        return self.identity.groups
 
     @cached_property
     def strata(self) -> NDArray[np.intp]:
@@ -122,20 +184,38 @@ class Experiment:
         return declared_probabilities(self.frame, self.roles.propensity, self.arms)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
-        """Some of the rows, which keep their arms' numbers, their hashes and the campaign's size."""
-        part = copy.copy(self)
-        part.frame, part.w, part.y = self.frame.iloc[rows], self.w[rows], self.y[rows]
-        part.campaign_size, part.row_hashes = self.campaign_size, self.row_hashes[rows]
-        part.unit_hashes = self.unit_hashes[rows] if self.key.unit else part.row_hashes
-        for derived in ("groups", "strata", "declared_propensity"):
-            vars(part).pop(derived, None)
-        return part
+        """Some of the rows, by mask or position. They keep their arms' numbers and their identity."""
+        owners = {name: getattr(self, name).take(rows) for name in _ROW_OWNERS}
+        frame, w, y = self.frame.iloc[rows], self.w[rows], self.y[rows]
+        return self._replace(frame=frame, w=w, y=y, campaign_size=self.campaign_size, **owners)
+
+    def with_features(
+        self,
+        features: Iterable[Feature],
+        *,
+        columns: Mapping[str, NDArray[np.float64]] | None = None,
+        left_out: Mapping[str, str] | None = None,
+    ) -> Self:
+        """The same rows, with the same identity, described by other features.
+
+        Args:
+            features: All the features of the new experiment.
+            columns: The values of those that the table does not hold.
+            left_out: Why each further column is no feature.
+        """
+        kept = {name: vars(self)[name] for name in ("identity", "campaign_size") if name in vars(self)}
+        return self._replace(
+            frame=self.frame.assign(**columns) if columns else self.frame,
+            features=tuple(features),
+            left_out={**self.left_out, **(left_out or {})},
+            **kept,
+        )
 
     def split(self, share: float = 0.3) -> tuple[Self, Self]:
         """Training rows and holdout. A unit keeps its side when rows are added or reordered."""
         if not 0 < share < 1:
             raise InputError(f"The holdout's share is {share}. Give one between 0 and 1.")
-        held_out = in_holdout(self.unit_hashes, share)
+        held_out = self.identity.held_out(share)
         return self.take(~held_out), self.take(held_out)
 
     def require_complete(self) -> None:
@@ -147,26 +227,31 @@ class Experiment:
                     "Fill them in, or drop those rows if the gaps are unrelated to the treatment."
                 )
 
-    def _choose_features(
-        self, frame: pd.DataFrame, given: Iterable[str | Feature] | None
-    ) -> tuple[tuple[Feature, ...], dict[str, str]]:
-        roles, header = self.roles, list(frame.columns)
-        taken = {*role_columns(roles), *roles.exclude}
-        if roles.propensity:
-            taken.update(propensity_columns(header, roles.propensity, self.arms))
-        if given is None:
-            locate(roles.exclude, header)
-            return infer_features(frame, [name for name in header if name not in taken], roles)
-        # Excluding a pinned feature is how a user answers a failed check.
-        listed = without_excluded(_declared_types(given), roles)
-        types = {header[place]: listed[name] for name, place in locate(listed, header).items()}
-        if clash := [name for name in types if name in taken and name not in roles.strata]:
-            raise InputError(
-                f"{listing(clash)} has a role, so it cannot be a feature. Remove it from features."
-            )
-        found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, chosen=True)
-        types |= {feature.name: feature.type for feature in found}
-        return tuple(Feature(name=name, type=kind) for name, kind in types.items() if kind), left_out
+    def _replace(self, **changes: object) -> Self:
+        """A copy with `changes`. A cached property that is not among them is worked out afresh."""
+        other = object.__new__(type(self))
+        vars(other).update({field.name: getattr(self, field.name) for field in fields(self)} | changes)
+        return other
+
+
+def _choose_features(
+    frame: pd.DataFrame, roles: Roles, arms: tuple[str, ...], given: Iterable[str | Feature] | None
+) -> tuple[tuple[Feature, ...], dict[str, str]]:
+    header = list(frame.columns)
+    taken = {*role_columns(roles), *roles.exclude}
+    if roles.propensity:
+        taken.update(propensity_columns(header, roles.propensity, arms))
+    if given is None:
+        locate(roles.exclude, header)
+        return infer_features(frame, [name for name in header if name not in taken], roles)
+    # Excluding a pinned feature is how a user answers a failed check.
+    listed = without_excluded(_declared_types(given), roles)
+    types = {header[place]: listed[name] for name, place in locate(listed, header).items()}
+    if clash := [name for name in types if name in taken and name not in roles.strata]:
+        raise InputError(f"{listing(clash)} has a role, so it cannot be a feature. Remove it from features.")
+    found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, chosen=True)
+    types |= {feature.name: feature.type for feature in found}
+    return tuple(Feature(name=name, type=kind) for name, kind in types.items() if kind), left_out
 
 
 def key_rule(roles: Roles, features: Iterable[Feature], columns: Iterable[str] = ()) -> KeyRule:
@@ -216,13 +301,5 @@ def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd
     return typed
 
 
-def _parse_roles(given: Mapping[str, Any]) -> Roles:
-    values = dict(given)
-    for name in ("strata", "exclude"):
-        if isinstance(values.get(name), str):
-            values[name] = [values[name]]
-        elif values.get(name) is None:
-            values[name] = ()
-    if values.get("control") is not None:
-        values["control"] = str(values["control"])
-    return parse(Roles, values, "Experiment")
+def _names(given: str | Iterable[str] | None) -> Iterable[str]:
+    return [given] if isinstance(given, str) else () if given is None else given

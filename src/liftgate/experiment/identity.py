@@ -4,6 +4,8 @@ Models store these hashes, so their values are part of the model format: they mu
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ Hashes = NDArray[np.uint64]
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
 _HOLDOUT_SALT = np.uint64(0x6C69667467617465)
+_FOLD_SALT = np.uint64(0x6F72646572656421)  # another salt, so that a unit's fold says nothing of its side
 _BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
 _WHOLE_NUMERAL = r"[+-]?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.0{0,8}|,00?)?"  # 1234, 1,234 or 1234,0
 _FRACTION = r"[+-]?([0-9]{0,7}\.[0-9]+|[0-9](\.[0-9]+)?e-[0-9]{2})"
@@ -59,6 +62,35 @@ class KeyRule:
         hashes = hash_values(column)
         hashes[np.isin(hashes, _hash_bytes(pa.array(PANDAS_GAPS)))] = MISSING
         return hashes
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """Which of a table's rows are one unit, and where each unit falls in a split."""
+
+    key: KeyRule
+    rows: Hashes  # each row's own hash
+    units: Hashes  # of the cluster, else the id, else the row
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, key: KeyRule) -> Self:
+        rows = key.row_hashes(frame)
+        return cls(key, rows, key.unit_hashes(frame) if key.unit else rows)
+
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        return type(self)(self.key, self.rows[rows], self.units[rows])
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """Numbers the independent units from 0: standard errors follow them."""
+        return np.asarray(pd.factorize(self.units)[0]) if self.key.unit else np.arange(len(self.rows))
+
+    def held_out(self, share: float) -> NDArray[np.bool_]:
+        return in_holdout(self.units, share)
+
+    def folds(self, k: int) -> NDArray[np.intp]:
+        """Each row's fold, from 0 to k − 1. A unit keeps its fold whatever other rows the table holds."""
+        return (mix(self.units ^ _FOLD_SALT) % np.uint64(k)).astype(np.intp)
 
 
 def in_holdout(unit_hashes: Hashes, share: float) -> NDArray[np.bool_]:

@@ -82,8 +82,7 @@ def read_experiment(
     with _advising(roles.outcome, types, "To do without the column, name it with --exclude."):
         frame = read_tables(tables, wanted, roles, reading)
     data = Experiment(frame, features=features, **experiment_roles(roles, frame))
-    data.left_out = left_out
-    return data
+    return data.with_features(data.features, left_out=left_out)
 
 
 def _header_names(table: Table, names: Collection[str]) -> list[str]:
