@@ -4,11 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftgate.causal.training import Features, TrainingSet, take_rows, with_column
+from liftgate.causal.training import TrainingSet
 from liftgate.params.model import Base
-from liftgate.regression.arrays import Floats, Indices, Mask, Matrix, in_threads, log_odds, sigmoid
+from liftgate.regression.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    Matrix,
+    in_threads,
+    log_odds,
+    sigmoid,
+    take_rows,
+    with_column,
+)
 from liftgate.regression.blending import blend_weights
 from liftgate.regression.predictor import Predictor, average, combine
+from liftgate.regression.regressor import Features
 from liftgate.regression.sample import Sample
 
 _DRAWS = 12
@@ -82,7 +93,7 @@ def _blend(
     from liftgate.regression.families import Families  # scoring needs none of what this imports
 
     seed = training.seed_for(task.name)
-    cut = training.bins[task.rows.tobytes()] if task.features is training.features else []
+    cut = task.features.bins[task.rows.tobytes()]
     candidates = Families(splits, task.features, base, training.effort, seed, cut).candidates(task.by_trees)
     margins = np.array([np.concatenate(candidate.margins) for candidate in candidates.values()])
     target = np.concatenate([own.target for _, own in splits])

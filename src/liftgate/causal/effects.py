@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from liftgate.causal.propensity import AssignmentModel
-from liftgate.causal.training import with_column
-from liftgate.regression.arrays import Floats, Matrix
+from liftgate.regression.arrays import Floats, Matrix, with_column
 from liftgate.regression.predictor import Predictor, combine
 
 

@@ -9,10 +9,10 @@ from liftgate.causal.crossfit import Task, cross_fit
 from liftgate.causal.effects import CateModel, Means, treated_share
 from liftgate.causal.outcomes import Outcomes, fit_arm, fit_pooled, stratum_levels
 from liftgate.causal.propensity import Propensity, Weighting
-from liftgate.causal.training import TrainingSet, take_rows
+from liftgate.causal.training import TrainingSet
 from liftgate.errors import InputError
 from liftgate.params.model import ArmModels, Base, PooledModel
-from liftgate.regression.arrays import Floats, Mask, in_threads, one_blas_thread
+from liftgate.regression.arrays import Floats, Mask, in_threads, one_blas_thread, take_rows
 from liftgate.regression.predictor import Predictor, combine
 from liftgate.regression.sizes import LARGE
 

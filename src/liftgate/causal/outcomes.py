@@ -7,9 +7,9 @@ import numpy as np
 
 from liftgate.causal.crossfit import FoldModels, Task, cross_fit
 from liftgate.causal.propensity import Propensity, Weighting
-from liftgate.causal.training import TrainingSet, with_column
+from liftgate.causal.training import TrainingSet
 from liftgate.params.model import ArmModels, Base
-from liftgate.regression.arrays import Floats, Matrix, one_blas_thread
+from liftgate.regression.arrays import Floats, Matrix, one_blas_thread, with_column
 from liftgate.regression.blending import blend_weights
 
 _PRIOR_ROWS = 30  # a stratum's own level counts for half when it has this many rows
@@ -61,7 +61,7 @@ def fit_outcomes(training: TrainingSet, propensity: Propensity, params: ArmModel
 
 def fit_pooled(training: TrainingSet, design: Weighting, base: Base) -> tuple[FoldModels, Floats]:
     """One model of the outcome on the features and the arm, and its out-of-fold means under each arm."""
-    rows, features = design.supported, training.features.with_category(training.w, is_arm=True)
+    rows, features = design.supported, training.features.with_category(training.w, moderates=True)
     task = Task("pooled", features, rows, training.y[rows], design.balance[rows], training.data.binary)
     models, as_assigned = cross_fit(training, task, base)
     everyone, arms = np.arange(len(training)), len(training.data.arms)

@@ -6,11 +6,12 @@ import numpy as np
 
 from liftgate.causal.crossfit import FoldModels, Task, cross_fit
 from liftgate.causal.segments import FeatureRange, segments_lacking_an_arm
-from liftgate.causal.training import Features, TrainingSet
+from liftgate.causal.training import TrainingSet
 from liftgate.errors import BlockedError
 from liftgate.params.model import Base, PropensityParams
 from liftgate.regression.arrays import Floats, Mask, Matrix, one_blas_thread
 from liftgate.regression.predictor import Predictor
+from liftgate.regression.regressor import Features
 
 OVERLAP_FLOOR = 1 / 20  # of an arm's share: an estimated propensity below it is no real chance
 _SURPRISE = 18.0  # a valid trial leaves a segment without an arm with a chance of exp(−this)

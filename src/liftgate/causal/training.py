@@ -1,7 +1,5 @@
 """The rows as the learners see them: encoded, dealt into folds, and in an order of their own."""
 
-from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,29 +12,13 @@ from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import mix
 from liftgate.params.model import ArmModels, Base
-from liftgate.regression.arrays import Indices, Mask, Matrix, blocks, in_threads
-from liftgate.regression.basis import Basis
-from liftgate.regression.sizes import effort, ramp_count
+from liftgate.regression.arrays import Indices, blocks, in_threads
+from liftgate.regression.regressor import Features
+from liftgate.regression.sizes import effort
 from liftgate.seeds import derive_seed
 
 Array = TypeVar("Array", bound=NDArray[Any])
 _RUN_ROWS = 65_536
-
-
-@dataclass(frozen=True)
-class Features:
-    values: Matrix  # features × rows
-    levels: tuple[int, ...]  # by feature; 0 for a number
-    arm: int | None = None  # the column that holds it, in a pooled model
-
-    @cached_property
-    def basis(self) -> Basis:
-        return Basis.of(self.values, self.levels, ramp_count(*self.values.shape), self.arm)
-
-    def with_category(self, codes: Indices, *, is_arm: bool = False) -> "Features":
-        """With one more column, last."""
-        levels = (*self.levels, int(codes.max()) + 1)
-        return Features(with_column(self.values, codes), levels, len(self.levels) if is_arm else None)
 
 
 class TrainingSet:
@@ -55,7 +37,6 @@ class TrainingSet:
         self.folds = self.effort.folds
         self.order, self.fold, self.units = _deal(data, seed, self.folds)
         self.w, self.y, self.strata = data.w[self.order], data.y[self.order], data.strata[self.order]
-        self.bins: defaultdict[bytes, list[Any]] = defaultdict(list)  # XGBoost's, by the rows that they hold
 
     def __len__(self) -> int:
         return len(self.order)
@@ -103,14 +84,6 @@ class TrainingSet:
 
     def seed_for(self, *step: object) -> int:
         return derive_seed(self.seed, *step)
-
-
-def with_column(values: Matrix, column: Indices | int) -> Matrix:
-    return np.vstack([values, np.broadcast_to(column, values.shape[1])], dtype=np.float32, casting="unsafe")
-
-
-def take_rows(values: Matrix, rows: Mask) -> Matrix:
-    return values if rows.all() else values.take(np.flatnonzero(rows), axis=1)
 
 
 def _deal(data: Experiment, seed: int, folds: int) -> tuple[Indices, Indices, Indices]:

@@ -81,6 +81,14 @@ def thinned(rows: int, most: int) -> slice:
     return slice(None, None, max(-(-rows // most), 1))
 
 
+def with_column(values: Matrix, column: Indices | int) -> Matrix:
+    return np.vstack([values, np.broadcast_to(column, values.shape[1])], dtype=np.float32, casting="unsafe")
+
+
+def take_rows(values: Matrix, rows: Mask) -> Matrix:
+    return values if rows.all() else values.take(np.flatnonzero(rows), axis=1)
+
+
 def sigmoid(margin: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-np.clip(margin, -30, 30))))
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liftgate.causal.training import Features
 from liftgate.params.model import Base
 from liftgate.regression.arrays import Floats, in_threads
 from liftgate.regression.estimators import fit_estimator, make_estimator
 from liftgate.regression.kernel import fit_kernel
 from liftgate.regression.predictor import Predictor
+from liftgate.regression.regressor import Features
 from liftgate.regression.sample import Sample
 from liftgate.regression.sizes import MOST_TREE_ROWS, Effort, tree_settings
 from liftgate.regression.splines import Splines, add_products, fit_additive, fit_linear
