@@ -186,3 +186,6 @@ dask:
   address: null
   # Without an address: the size of a local cluster to start.
   workers: null
+
+# The layout of this file, which `liftgate run` brings up to date. Leave it as it is.
+format: 2

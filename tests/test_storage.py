@@ -127,7 +127,25 @@ def test_scikit_learn_s_estimators_load_back(estimator, tmp_path):
     frame, _ = trial(200)
     model = quick(effects=estimator, learners=["r"]).fit(experiment(frame))
     model.save(tmp_path / "model")
-    np.testing.assert_array_equal(uplift(UpliftModel.load(tmp_path / "model"), frame), uplift(model, frame))
+    loaded = UpliftModel.load(tmp_path / "model")
+    np.testing.assert_array_equal(uplift(loaded, frame), uplift(model, frame))
+    assert repr(loaded.params.learners.r.model.estimator) == repr(estimator)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"outcomes": "linear"},
+        {"seed": 7, "stack": {"draws": 0}, "effects": {"by_arm": {"1": {"family": "xgboost", "rounds": 2}}}},
+    ],
+)
+def test_a_loaded_model_has_its_own_params_and_so_refits_the_same(settings, tmp_path):
+    frame, _ = trial(200)
+    model = UpliftModel(learners=["r"], **settings).fit(experiment(frame))
+    model.save(tmp_path / "model")
+    loaded = UpliftModel.load(tmp_path / "model")
+    assert loaded.params == model.params != ModelParams()
+    np.testing.assert_array_equal(uplift(loaded.fit(experiment(frame)), frame), uplift(model, frame))
 
 
 def test_anyone_else_s_estimator_loads_only_when_trusted(tmp_path):
@@ -141,8 +159,8 @@ def test_anyone_else_s_estimator_loads_only_when_trusted(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(copy):
-    (copy / "model.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"has format 2.*up to format 1"):
+    (copy / "model.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match=r"has format 3.*up to format 2"):
         UpliftModel.load(copy)
 
 

@@ -56,7 +56,7 @@ def require_columns(wanted: Iterable[str], present: Sequence[object], where: str
 
 def require_format(found: object, supported: int, what: str) -> None:
     """Refuse a stored file that a later release wrote."""
-    if not isinstance(found, int) or found > supported:
+    if not isinstance(found, int) or not 1 <= found <= supported:
         raise InputError(
             f"{what} has format {found}, and this liftgate reads up to format {supported}. Upgrade liftgate."
         )

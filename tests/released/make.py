@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import projects
 
-from liftgate import Experiment, UpliftModel, storage
+from liftgate import Experiment, UpliftModel
+from liftgate.migrations import current_format
 
 
 def table(rows, random):
@@ -64,7 +65,7 @@ def project(target):
 
 
 if __name__ == "__main__":
-    folder, random = Path(__file__).parent / f"format{storage.FORMAT}", np.random.default_rng(0)
+    folder, random = Path(__file__).parent / f"format{current_format('model')}", np.random.default_rng(0)
     folder.mkdir()
     project(folder / "project")
     frame = table(1200, random)

@@ -33,6 +33,14 @@ def test_it_predicts_the_same_and_knows_its_units(folder):
     np.testing.assert_array_equal(model.seen(data), units.id < 1200)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_model_that_recorded_no_params_claims_none_even_when_saved_again(folder, tmp_path):
+    UpliftModel.load(folder).save(tmp_path / "again")
+    for model in map(UpliftModel.load, (folder, tmp_path / "again")):
+        assert (model.params, model.seed) == (None, 0)
+
+
 def test_a_projects_params_ledger_and_champion_open_and_score_the_same(tmp_path):
     stored = HERE / "format1/project"
     root = shutil.copytree(stored, tmp_path / "project")

@@ -50,6 +50,7 @@ class Trained:
     calibration: ScoreDistribution
     importance: Importance
     profile: Profile
+    params: ModelParams | None  # None in a model of format 1, which did not record them
 
 
 class UpliftModel:
@@ -83,7 +84,7 @@ class UpliftModel:
             "learners": {name: _as_section(base) for name, base in chosen.items()},
             "stack": stack or {},
         }
-        self.params = parse(ModelParams, settings, "UpliftModel")
+        self.params: ModelParams | None = parse(ModelParams, settings, "UpliftModel")
         self.learners = tuple(name for name in LEARNERS if name in names)
         self._trained: Trained | None = None
         self._hashes: dict[str, Hashes] | None = None
@@ -100,7 +101,7 @@ class UpliftModel:
 
         if not isinstance(data, Experiment):
             raise InputError("fit takes an Experiment: Experiment(frame, treatment=..., outcome=...).")
-        params = self.params
+        params = self.params or ModelParams(seed=self.seed)
         training = TrainingSet(data, params.seed)
         refuse_unsafe(data, parse(ChecksParams, {"waive": waive or {}}, "fit"), training.encoder)
         propensity = fit_propensity(training, params.propensity)
@@ -131,9 +132,10 @@ class UpliftModel:
             data.arms[1:], data.sign * own.effects[STACK], own.baseline, own.supported, data.sign
         )
         model = cls(learners=list(learners))
-        model.params = params
+        model.params = ModelParams(**{name: getattr(params, name) for name in ModelParams.model_fields})
         model._trained = Trained(
             seed=params.seed,
+            params=model.params,
             arms=data.arms,
             roles=data.roles,
             binary=data.binary,
@@ -195,8 +197,8 @@ class UpliftModel:
     def load(cls, folder: str | PathLike[str], *, trusted: Sequence[str] = ()) -> Self:
         """`trusted` names types beyond scikit-learn's usual ones that a base estimator may need."""
         trained = storage.load(Trained, Path(folder), trusted)
-        model = cls(seed=trained.seed, learners=list(trained.ensemble.learners))
-        model._trained = trained
+        model = cls(learners=list(trained.ensemble.learners))
+        model._trained, model.params = trained, trained.params
         if (Path(folder) / UNITS_FILE).exists():
             with (
                 storage.reading(Path(folder)),
@@ -207,7 +209,7 @@ class UpliftModel:
 
     @property
     def seed(self) -> int:
-        return self.params.seed
+        return self.params.seed if self.params else self._fit.seed
 
     @property
     def arms(self) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ class Candidate:
         work, stamp = self.work, Stamp.current()
         return Receipt(
             params=work.project.params_text.decode("utf-8-sig"),
-            settings=work.params.model_dump(mode="json", exclude={"notify", "dask"}),
+            settings=work.params.model_dump(mode="json", exclude={"notify", "dask", "format"}),
             data_hash=self.data_hash,
             as_of=work.as_of,
             code=stamp.code,

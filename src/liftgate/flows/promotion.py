@@ -1,5 +1,6 @@
 """From a built model to an entry in the ledger: register, load back, lock, decide, commit."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from liftgate.gate.evidence import Evidence, Unusable
 from liftgate.gate.gather import gather_evidence
 from liftgate.gate.spending import AlphaSpending, next_attempt
 from liftgate.io.files import remove
+from liftgate.migrations import migrate
 from liftgate.pipeline.snapshots import keep_snapshot, push_snapshot
 from liftgate.pipeline.workspace import Workspace
 from liftgate.registry.champion import UnloadableError, load_version
@@ -108,7 +110,8 @@ def repeat_verdict(candidate: Candidate, record: Record, ledger: Ledger, settled
 
 
 def read_verdict(record: Record, run_id: str) -> Summary:
-    return Summary.model_validate_json(record.tracking.read(run_id, VERDICT_FILE))
+    stored = json.loads(record.tracking.read(run_id, VERDICT_FILE))
+    return Summary.model_validate(migrate("summary", stored, f"The verdict of run {run_id}"))
 
 
 def _block(candidate: Candidate, ledger: Ledger, registered: Registered) -> tuple[Summary, list[Entry]]:

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from liftgate.errors import InputError, listing, suggestion
+from liftgate.migrations import migrate
 from liftgate.params.project import Params
 
 SectionT = TypeVar("SectionT", bound=BaseModel)
@@ -21,7 +22,7 @@ def load_params(text: bytes) -> Params:
         raise InputError(f"params.yaml is not valid YAML:\n{error}") from None
     if not isinstance(content, dict):
         raise InputError("params.yaml holds no settings. Restore it, or make one with `liftgate init`.")
-    return parse(Params, content, "params.yaml")
+    return parse(Params, migrate("params", content, "params.yaml"), "params.yaml")
 
 
 def parse(section: type[SectionT], values: Mapping[str, Any], source: str) -> SectionT:

@@ -2,7 +2,15 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_serializer, model_serializer, model_validator
+from pydantic import (
+    Field,
+    SerializationInfo,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from liftgate.params.section import Section
 
@@ -49,10 +57,19 @@ class Base(Section):
             raise ValueError("depth, rate and rounds belong to the families auto and xgboost")
         return self
 
+    @field_validator("estimator")
+    @classmethod
+    def _estimator_from_its_place(cls, estimator: Any, info: ValidationInfo) -> Any:
+        kept = info.context and isinstance(estimator, dict)
+        return info.context["estimators"][estimator["place"]] if kept else estimator  # type: ignore[index]
+
     @field_serializer("estimator")
-    def _estimator_by_name(self, estimator: Any) -> str | None:
+    def _estimator_as_json(self, estimator: Any, info: SerializationInfo) -> Any:
         if estimator is None or isinstance(estimator, str):
             return estimator
+        if info.context:  # a saved model keeps the object itself, with its arguments, beside the JSON
+            info.context["estimators"].append(estimator)
+            return {"place": len(info.context["estimators"]) - 1}
         return f"{type(estimator).__module__}.{type(estimator).__qualname__}"
 
     @model_serializer(mode="wrap")

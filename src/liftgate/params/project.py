@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field, PositiveInt
 
+from liftgate.migrations import current_format
 from liftgate.params.checks import ChecksParams
 from liftgate.params.data import DataParams, HoldoutParams
 from liftgate.params.gate import GateParams
@@ -51,3 +52,5 @@ class Params(ModelParams):
     report: ReportParams = ReportParams()
     notify: NotifyParams = NotifyParams()
     dask: DaskParams = DaskParams()
+    format: int = current_format("params")
+    """The layout of this file, which `liftgate run` brings up to date. Leave it as it is."""

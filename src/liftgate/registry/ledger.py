@@ -1,15 +1,14 @@
 """The record of decisions. It alone says which version is the champion."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
-from liftgate.errors import InputError, require_format
+from liftgate.errors import InputError
 from liftgate.estimates import AverageEffects
-
-LEDGER_FORMAT = 1
+from liftgate.migrations import Document, Kind, current_format, migrate
 
 # The gate's verdicts, then the two ways in which a person overrules them.
 Action = Literal["promoted", "rejected", "blocked", "retired", "override", "rollback"]
@@ -18,23 +17,28 @@ Action = Literal["promoted", "rejected", "blocked", "retired", "override", "roll
 class Stored(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format: int = LEDGER_FORMAT
+    kind: ClassVar[Kind]
 
     @classmethod
     def read(cls, content: bytes, what: str) -> Self:
         try:
-            values = from_json(content)
-            require_format(values["format"], LEDGER_FORMAT, what)
-            return cls.model_validate(values)
+            return cls.model_validate(cls._migrated(from_json(content), what))
         except InputError:
             raise
-        except (ValueError, TypeError, KeyError, ValidationError):
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError(
                 f"{what} is damaged. Restore it from a backup, or move it away to rebuild it from MLflow."
             ) from None
 
+    @classmethod
+    def _migrated(cls, stored: Document, what: str) -> Document:
+        return migrate(cls.kind, stored, what)
+
 
 class Entry(Stored):
+    kind = "entry"
+
+    format: int = current_format(kind)
     action: Action
     version: int | None  # the version that the entry is about
     champion: int | None  # the version in use afterwards
@@ -51,9 +55,18 @@ class Entry(Stored):
 
 
 class Ledger(Stored):
+    kind = "ledger"
+
+    format: int = current_format(kind)
     name: str
     store: str | None = None  # which MLflow store holds the versions
     entries: tuple[Entry, ...] = ()
+
+    @classmethod
+    def _migrated(cls, stored: Document, what: str) -> Document:
+        for entry in stored["entries"]:
+            Entry._migrated(entry, what)
+        return super()._migrated(stored, what)
 
     def with_entries(self, *entries: Entry) -> Self:
         return self.model_copy(update={"entries": (*self.entries, *entries)})

@@ -9,33 +9,33 @@ from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
 from liftgate.causal.model import UpliftModel
-from liftgate.errors import InputError, require_format
+from liftgate.errors import InputError
 from liftgate.io.files import read_json, write_json
+from liftgate.migrations import current_format, migrate
 from liftgate.params.data import Reading
 from liftgate.params.project import Params
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.requests import Responder
 
-SETTINGS_FORMAT = 1
 
-
-class _Settings(BaseModel):
+class ServingSettings(BaseModel):
     """What scoring takes from params.yaml, as it stood when the version was logged."""
 
-    format: int = SETTINGS_FORMAT
+    format: int = current_format("serving")
     targeting: TargetingParams
     reading: Reading
 
 
 def save_settings(params: Params, target: Path) -> None:
-    write_json(target, _Settings(targeting=params.targeting, reading=params.data).model_dump(mode="json"))
+    write_json(
+        target, ServingSettings(targeting=params.targeting, reading=params.data).model_dump(mode="json")
+    )
 
 
 def load(artifacts: Mapping[str, str]) -> Callable[[Any], pd.DataFrame]:
     """The function that scores a request."""
     stored = read_json(Path(artifacts["settings"]))
-    require_format(stored["format"], SETTINGS_FORMAT, "The MLflow model")
-    settings = _Settings.model_validate(stored)
+    settings = ServingSettings.model_validate(migrate("serving", stored, "The MLflow model"))
     responder = Responder(UpliftModel.load(Path(artifacts["model"])), settings.targeting, settings.reading)
 
     def predict(request: Any) -> pd.DataFrame:

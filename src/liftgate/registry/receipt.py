@@ -4,12 +4,16 @@ from datetime import date
 
 from pydantic import JsonValue
 
+from liftgate.migrations import current_format
 from liftgate.registry.ledger import Stored
 
 RECEIPT_FILE = "receipt.json"
 
 
 class Receipt(Stored):
+    kind = "receipt"
+
+    format: int = current_format(kind)
     params: str  # params.yaml, as it was
     settings: dict[str, JsonValue]  # what that file meant, with the defaults of the time
     data_hash: str  # DVC's, of the snapshot

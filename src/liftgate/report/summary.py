@@ -9,8 +9,7 @@ from liftgate.evaluation.results import Evaluation
 from liftgate.findings import Finding
 from liftgate.gate.decision import Decision
 from liftgate.gate.evidence import Evidence
-
-SUMMARY_FORMAT = 1
+from liftgate.migrations import current_format
 
 Verdict = Literal["promoted", "rejected", "unchanged", "blocked"]
 
@@ -20,7 +19,7 @@ class Summary(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = SUMMARY_FORMAT
+    format: int = current_format("summary")
     name: str
     run_id: str  # MLflow's; an unchanged run gives that of the run which decided
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))

@@ -1,7 +1,7 @@
 """Fitted things on disk: JSON for their structure, .npz for their arrays, skops for users' estimators.
 
 Nothing is pickled, and a file never chooses the class that it is loaded into: the caller's type and the
-annotations of its fields do. The names of those fields are therefore part of the format.
+annotations of its fields do.
 """
 
 import dataclasses
@@ -11,15 +11,16 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import BaseModel
 
-from liftgate.errors import InputError, LiftgateError, listing, require_format
+from liftgate.errors import InputError, LiftgateError, listing
 from liftgate.io.files import read_json, replacing, write_json
+from liftgate.migrations import current_format, migrate
+from liftgate.storage.names import stored_names
 
-FORMAT = 1
 STRUCTURE, ARRAYS, ESTIMATORS = "model.json", "arrays.npz", "estimators.skops"
 
 Thing = TypeVar("Thing")
@@ -64,7 +65,7 @@ def write(thing: object, folder: Path) -> None:
     """Write into a new folder."""
     files = _Writer()
     content = files.encode(thing, type(thing))
-    write_json(folder / STRUCTURE, {"format": FORMAT, "kind": type(thing).__name__, "content": content})
+    write_json(folder / STRUCTURE, {"format": current_format("model"), "content": content})
     # One long array for each type: a model has thousands of small ones.
     joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in sorted(files.arrays.items())}
     np.savez(folder / ARRAYS, **joined)
@@ -79,8 +80,7 @@ def load(kind: type[Thing], folder: Path, trusted: Sequence[str] = ()) -> Thing:
     if not (folder / STRUCTURE).is_file():
         raise InputError(f"There is no saved model in {folder}. Name the folder that holds {STRUCTURE}.")
     with reading(folder):
-        stored = read_json(folder / STRUCTURE)
-        require_format(stored["format"], FORMAT, f"The model in {folder}")
+        stored = migrate("model", read_json(folder / STRUCTURE), f"The model in {folder}")
         with np.load(folder / ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
         estimators = _load_estimators(folder / ESTIMATORS, trusted) if (folder / ESTIMATORS).exists() else []
@@ -125,12 +125,15 @@ class _Writer:
             self._sizes[name] = start + value.size
             return f"{name} {start} {'x'.join(map(str, value.shape))}"
         if isinstance(value, BaseModel):
-            return value.model_dump(mode="json")
+            return value.model_dump(mode="json", context={"estimators": self.estimators})
         if hasattr(value, "to_dict"):
             return value.to_dict()
         if dataclasses.is_dataclass(value):
             kind: type = type(value)
-            return {name: self.encode(getattr(value, name), hint) for name, hint in _fields(kind).items()}
+            return {
+                key: self.encode(getattr(value, field.name), field.hint)
+                for key, field in _fields(kind).items()
+            }
         if isinstance(value, dict):
             return {key: self.encode(item, None) for key, item in value.items()}
         if isinstance(value, tuple):
@@ -161,17 +164,26 @@ class _Reader:
             shape = [int(size) for size in sizes.split("x")]
             return self.arrays[name][int(start) :][: int(np.prod(shape))].reshape(shape)
         if issubclass(annotation, BaseModel):
-            return annotation.model_validate(value)
+            return annotation.model_validate(value, context={"estimators": self.estimators})
         if hasattr(annotation, "from_dict"):
             return annotation.from_dict(value)
         fields = _fields(annotation)
-        return annotation(**{name: self.decode(item, fields[name]) for name, item in value.items()})
+        return annotation(
+            **{fields[key].name: self.decode(item, fields[key].hint) for key, item in value.items()}
+        )
+
+
+class _Field(NamedTuple):
+    name: str
+    hint: Any
 
 
 @cache
-def _fields(kind: type) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+def _fields(kind: type) -> dict[str, _Field]:
+    """By stored name. What one stage saves for the next lasts no longer than the code, so is not listed."""
+    hints, keys = get_type_hints(kind), stored_names(kind.__name__)
+    names = [field.name for field in dataclasses.fields(kind)]
+    return {keys.get(name, name): _Field(name, hints[name]) for name in names}
 
 
 def _load_estimators(path: Path, trusted: Sequence[str]) -> list[Any]:
