@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
+from liftgate.experiment.clock import ARRIVAL, EXPORT_DAY, Clock
 from liftgate.experiment.columns import infer_features
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
 from liftgate.io.headers import (
@@ -32,7 +33,7 @@ OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labe
 
 # Cached properties that are worked out on the whole table. Each has `take(rows)`, so that a part of the table
 # gets the whole's answers for its rows.
-_ROW_OWNERS = ("identity",)
+_ROW_OWNERS = ("identity", "clock")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -149,6 +150,10 @@ class Experiment:
     def identity(self) -> Identity:
         return Identity.of(self.frame, self.key)
 
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.frame, self.roles)
+
     @property
     def row_hashes(self) -> Hashes:
         return self.identity.rows
@@ -203,7 +208,9 @@ class Experiment:
             columns: The values of those that the table does not hold.
             left_out: Why each further column is no feature.
         """
-        kept = {name: vars(self)[name] for name in ("identity", "campaign_size") if name in vars(self)}
+        kept = {
+            name: vars(self)[name] for name in ("identity", "clock", "campaign_size") if name in vars(self)
+        }
         return self._replace(
             frame=self.frame.assign(**columns) if columns else self.frame,
             features=tuple(features),
@@ -238,7 +245,7 @@ def _choose_features(
     frame: pd.DataFrame, roles: Roles, arms: tuple[str, ...], given: Iterable[str | Feature] | None
 ) -> tuple[tuple[Feature, ...], dict[str, str]]:
     header = list(frame.columns)
-    taken = {*role_columns(roles), *roles.exclude}
+    taken = {*role_columns(roles), *roles.exclude, ARRIVAL, EXPORT_DAY}
     if roles.propensity:
         taken.update(propensity_columns(header, roles.propensity, arms))
     if given is None:
