@@ -10,10 +10,14 @@ stages:
       - artifacts/inputs/params: {cache: false}
 
   snapshot:
-    desc: A copy of the data, which DVC keeps for reruns, and the day on which each file was written.
+    desc: A copy of the data, which DVC keeps for reruns, and each file's day and order of arrival.
     cmd: liftgate stage snapshot
     deps: [artifacts/inputs/data]
-    outs: [artifacts/snapshot, artifacts/written.json]
+    params: [data]
+    outs:
+      - artifacts/snapshot
+      - artifacts/written.json
+      - exports.json: {cache: false, persist: true} # read, then added to; commit it to git
 
   ingest:
     desc: The typed table, within the outcome and training windows.

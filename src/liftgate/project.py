@@ -49,6 +49,11 @@ class Project:
         return self.root / "params.yaml"
 
     @property
+    def exports_file(self) -> Path:
+        """When each export was taken. It cannot be made again, so git tracks it."""
+        return self.root / "exports.json"
+
+    @property
     def artifacts(self) -> Path:
         """The stages' outputs, which DVC manages and can always make again."""
         return self.root / "artifacts"

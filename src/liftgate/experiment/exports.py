@@ -5,12 +5,15 @@ An export is known by its content, so copying, cloning, touching or renaming it 
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat
 
+from liftgate.errors import require_format
+from liftgate.experiment.clock import ARRIVAL
 from liftgate.experiment.name_order import calendar_months, name_order
 from liftgate.io.values import label_codes, label_key
 
@@ -51,6 +54,12 @@ class Exports(BaseModel):
     format: int = 1
     campaign: str | None = None  # the column whose labels are recorded
     files: list[Export] = []
+
+    @classmethod
+    def read(cls, content: bytes) -> Self:
+        record = cls.model_validate_json(content.decode("utf-8-sig"))
+        require_format(record.format, cls().format, "The record of exports")
+        return record
 
     def update(
         self, found: Sequence[Export], campaign: str | None, read_labels: Callable[[str], list[str]]
@@ -106,8 +115,23 @@ class Exports(BaseModel):
             for entry in together:
                 entry.campaigns = {label: kept[label] for label in labels[entry.digest]}
         for entry in gone:  # so that the record of a daily export does not grow with the square of its age
-            if entry.campaigns and any(entry.campaigns.items() <= (new.campaigns or {}).items() for new in unread):
+            if entry.campaigns and any(
+                entry.campaigns.items() <= (new.campaigns or {}).items() for new in unread
+            ):
                 entry.campaigns = None
+
+
+def with_arrivals(
+    frame: pd.DataFrame, campaign: str | None, arrivals: Sequence[Arrival], sizes: Sequence[int]
+) -> pd.DataFrame:
+    """The table with each row's order of arrival. Its rows are those of files of these sizes, in turn."""
+    if campaign is None and [arrival.order for arrival in arrivals] == [0]:
+        return frame
+    times = [
+        arrival.times(frame[campaign].iloc[end - size : end] if campaign else None, size)
+        for arrival, size, end in zip(arrivals, sizes, np.cumsum(sizes), strict=True)
+    ]
+    return frame.assign(**{ARRIVAL: np.concatenate(times)})
 
 
 def _order_files(new: list[Export], known: list[Export], gone: list[Export], start: float) -> None:

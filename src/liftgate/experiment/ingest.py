@@ -16,6 +16,7 @@ from liftgate.experiment.arms import MAX_ARMS, number_arms, propensity_columns
 from liftgate.experiment.clock import apply_windows
 from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
 from liftgate.experiment.experiment import FILE_CAMPAIGN, Experiment, without_excluded
+from liftgate.experiment.exports import Arrival, with_arrivals
 from liftgate.io.headers import header_key, role_columns
 from liftgate.io.read import open_table, to_frame, typed_batches
 from liftgate.io.sources import table_names
@@ -36,12 +37,13 @@ def read_training(
     params: DataParams,
     *,
     as_of: date | Sequence[date],
+    arrivals: Sequence[Arrival] = (),
     also: Mapping[str, ColumnType | None] | None = None,
     optional: Collection[str] = (),
 ) -> Ingested:
     """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent.
 
-    `as_of` is the day that stands for now, or one for each file.
+    `as_of` is the day that stands for now, or one for each file. `arrivals` order files without dates.
     A column whose type is None gets the one that `init` would give it, and if there is none stays as stored.
     """
     features = without_excluded({item.name: item.type for item in params.features}, params)
@@ -60,6 +62,8 @@ def read_training(
     judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
     types = {**required, **further, **judged}
     frame, sizes = _read_with_sizes(tables, types, params, params)
+    if arrivals and params.date is None:
+        frame = with_arrivals(frame, params.campaign, arrivals, sizes)
     days = [as_of] * len(files) if isinstance(as_of, date) else as_of
     kept, counts, notices = apply_windows(frame, params, days, sizes)
     notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])

@@ -34,6 +34,7 @@ class Candidate:
             settings=work.params.model_dump(mode="json", exclude={"notify", "dask", "format"}),
             data_hash=self.data_hash,
             as_of=work.as_of,
+            arrivals=work.arrivals,
             code=stamp.code,
             libraries=stamp.libraries,
             failed_checks=tuple(finding.name for finding in self.findings if finding.status == "fail"),
@@ -44,7 +45,9 @@ class Candidate:
     @cached_property
     def fingerprint(self) -> str:
         """Of the data, params and code. The day matters only through the rows that its windows keep."""
-        origin = self.receipt.model_dump_json(include={"settings", "data_hash", "code", "libraries"})
+        origin = self.receipt.model_dump_json(
+            include={"settings", "data_hash", "arrivals", "code", "libraries"}
+        )
         return hashlib.sha256(f"{origin}{self.work.notes.counts['rows']}".encode()).hexdigest()
 
     def summary(self, **verdict: Any) -> Summary:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from liftgate.errors import BlockedError, InputError
 from liftgate.flows.candidate import Candidate
-from liftgate.io.files import write_json, write_text
-from liftgate.pipeline.inputs import WRITTEN
+from liftgate.io.files import write_text
+from liftgate.pipeline.inputs import Written
 from liftgate.pipeline.snapshots import pushed_receipt, restore_snapshot
 from liftgate.pipeline.steps import STEPS, run_step
 from liftgate.pipeline.workspace import Workspace
@@ -66,7 +66,7 @@ def rerun(project: Project, run_id: str) -> Rerun:
     with tempfile.TemporaryDirectory(prefix="liftgate-rerun-") as folder:
         copy = Project(Path(folder))
         write_text(copy.params_file, then.params)
-        write_json(copy.artifacts / WRITTEN, then.model_dump(mode="json")["as_of"])
+        Written(days=then.as_of, arrivals=then.arrivals).save(copy)
         with timed("restore"):
             data_hash = restore_snapshot(project, then.data_hash, copy.artifacts / "snapshot")
         work = Workspace(copy)

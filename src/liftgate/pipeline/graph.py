@@ -85,7 +85,8 @@ class Graph:
 
     def clear(self, name: str) -> None:
         for out in self._stages[name].outs:
-            remove(Path(out.fs_path))
+            if not out.persist:
+                remove(Path(out.fs_path))
 
     def commit(self, name: str) -> None:
         """Cache one stage's outputs, and record them in dvc.lock."""

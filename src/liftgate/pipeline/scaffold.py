@@ -9,8 +9,11 @@ from liftgate.errors import InputError
 from liftgate.io.files import write_text
 from liftgate.params.project import Params
 from liftgate.params.render import render_params
+from liftgate.pipeline.inputs import record_exports
+from liftgate.project import Project
 
-_TRACKED = ("!/params.yaml", "!/dvc.yaml", "!/dvc.lock")  # DVC refuses them if an outer rule ignores them
+# DVC refuses the first three if an outer rule ignores them.
+_TRACKED = ("!/params.yaml", "!/dvc.yaml", "!/dvc.lock", "!/exports.json")
 _IGNORED = {
     ".gitignore": (
         "/.liftgate/",
@@ -25,7 +28,16 @@ _IGNORED = {
     ".dvc/.gitignore": ("/config.local", "/tmp", "/cache"),
 }
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
-_OURS = ("params.yaml", "dvc.yaml", "prefect.yaml", "artifacts", "reports", "mlflow.db", ".liftgate")
+_OURS = (
+    "params.yaml",
+    "exports.json",
+    "dvc.yaml",
+    "prefect.yaml",
+    "artifacts",
+    "reports",
+    "mlflow.db",
+    ".liftgate",
+)
 
 
 def require_free(root: Path) -> None:
@@ -46,6 +58,7 @@ def create_project(root: Path, params: Params) -> None:
     if not (root / ".dvc/config").exists():
         write_text(root / ".dvc/config", _DVC_CONFIG)
     write_text(root / "params.yaml", render_params(params))
+    record_exports(Project(root))
     _set_up_git(root)
 
 
@@ -57,7 +70,7 @@ def _set_up_git(root: Path) -> None:
         return
     elif not _git(root, "rev-parse", "--git-dir") or _git(root, "check-ignore", "params.yaml"):
         _git(root, "init")
-        _git(root, "add", "params.yaml", "dvc.yaml", "prefect.yaml", ".dvc/config", *_IGNORED)
+        _git(root, "add", "params.yaml", "exports.json", "dvc.yaml", "prefect.yaml", ".dvc/config", *_IGNORED)
         _git(root, "commit", "-m", "Start a liftgate project")  # fails harmlessly if git knows no author
 
 

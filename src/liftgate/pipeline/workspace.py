@@ -18,12 +18,12 @@ from liftgate.causal.training import TrainingSet
 from liftgate.errors import InputError, MissingColumnError
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.exports import Arrival
 from liftgate.experiment.identity import in_holdout
 from liftgate.experiment.ingest import Ingested, as_experiment, read_training
 from liftgate.findings import Finding
-from liftgate.io.files import read_json
 from liftgate.params.data import ColumnType
-from liftgate.pipeline.inputs import WRITTEN
+from liftgate.pipeline.inputs import Written
 from liftgate.project import Project
 
 CHECK_STAGES = ("validate", "assumptions", "overlap")
@@ -45,8 +45,11 @@ class Workspace:
     @property
     def as_of(self) -> dict[str, date]:
         """The day that stands for now, for each table of the snapshot."""
-        written = read_json(self.path(WRITTEN))
-        return {name: self.params.data.as_of or date.fromisoformat(day) for name, day in written.items()}
+        return {name: self.params.data.as_of or day for name, day in Written.load(self.project).days.items()}
+
+    @property
+    def arrivals(self) -> dict[str, Arrival]:
+        return Written.load(self.project).arrivals
 
     def read_snapshot(self, optional: Mapping[str, ColumnType | None] | None = None) -> Ingested:
         """The typed table, with every column that params name, and those `optional` ones that are there."""
@@ -58,8 +61,11 @@ class Workspace:
             required[params.targeting.value] = "number"
         extra = {name: kind for name, kind in (optional or {}).items() if required.get(name) is None}
         files, days = [self.path("snapshot") / name for name in self.as_of], list(self.as_of.values())
+        arrivals = list(self.arrivals.values())
         try:
-            return read_training(files, params.data, as_of=days, also=required | extra, optional=extra)
+            return read_training(
+                files, params.data, as_of=days, arrivals=arrivals, also=required | extra, optional=extra
+            )
         except MissingColumnError as error:
             raise InputError(
                 f"{error}\nPut it back in the export, or remove it wherever params.yaml names it, "

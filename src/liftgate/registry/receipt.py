@@ -2,8 +2,9 @@
 
 from datetime import date
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
+from liftgate.experiment.exports import Arrival
 from liftgate.migrations import current_format
 from liftgate.registry.ledger import Stored
 
@@ -18,6 +19,7 @@ class Receipt(Stored):
     settings: dict[str, JsonValue]  # what that file meant, with the defaults of the time
     data_hash: str  # DVC's, of the snapshot
     as_of: dict[str, date]  # the day that stood for now, for each table of the snapshot
+    arrivals: dict[str, Arrival] = Field(default_factory=dict)  # the order in which those tables came
     code: str
     libraries: dict[str, str]
     failed_checks: tuple[str, ...]

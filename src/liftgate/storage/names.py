@@ -73,7 +73,10 @@ NAMES = {
     """,
     "AverageEffects": "uplift baseline sign",
     "AlphaSpending": "attempt spent tried sample",
-    "Receipt": "format params settings data_hash as_of code libraries failed_checks predictions metrics",
+    "Receipt": """
+        format params settings data_hash as_of arrivals code libraries failed_checks predictions metrics
+    """,
+    "Arrival": "order campaigns",
     # summary.json, and verdict.json in MLflow
     "Summary": """
         format name run_id time decision reasons next_step version champion previous_champion data_hash
