@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from liftgate import Experiment
 from liftgate.errors import InputError
+from liftgate.experiment.clock import EXPORT_DAY, day_number
 from liftgate.experiment.encoding import POOLED, Encoder
 from liftgate.params.data import Feature
 
@@ -94,6 +95,14 @@ def test_a_date_is_the_days_before_the_rows_date_else_before_today():
     assert list(column(encoder, "seen", seen=["2026-01-10 23:59"])) == [1]
     next_year = FRAME.assign(seen=FRAME["seen"] + pd.Timedelta(days=365), sent="2027-03-01")
     np.testing.assert_array_equal(encoder.transform(next_year), encoder.transform(FRAME))
+
+
+def test_in_training_the_days_before_a_missing_or_impossible_date_are_unknown():
+    encoder = fit(date="sent")
+    sent = pd.to_datetime(["2026-01-03", None, "1900-01-01", "2026-02-01"])
+    rows = pd.DataFrame({"age": 1, "shop": 1, "seen": "2026-01-01", "sent": sent})
+    matrix = encoder.transform(rows.assign(**{EXPORT_DAY: day_number(date(2026, 1, 11))}))
+    np.testing.assert_array_equal(matrix[:, 1], [2, np.nan, np.nan, np.nan])
 
 
 def test_without_a_date_column_a_date_is_itself():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from projects import QUICK, ROLES, edit_params, git, liftgate, month
 
 from liftgate.errors import InputError
+from liftgate.experiment import clock
 from liftgate.pipeline.steps import STEPS, run_step
 from liftgate.pipeline.workspace import Workspace
 from liftgate.project import Project
@@ -160,6 +162,36 @@ def test_labels_that_come_round_in_every_file_take_their_files_time(tmp_path):
     init(tmp_path, "--campaign", "channel")
     (tmp_path / "data/1.csv").unlink()
     add(3)
-    clock = stages(tmp_path).table.clock
-    assert list(clock.time) == [1] * 200 + [2] * 200
-    assert list(clock.newest) == [False] * 200 + [True] * 200
+    found = stages(tmp_path).table.clock
+    assert list(found.time) == [1] * 200 + [2] * 200
+    assert list(found.newest) == [False] * 200 + [True] * 200
+
+
+@pytest.mark.parametrize(("seed", "moved"), list(enumerate([copied, cloned])))
+def test_a_fit_is_the_same_on_another_day_and_after_files_lose_their_times(
+    tmp_path, monkeypatch, seed, moved
+):
+    random, root = np.random.default_rng(seed), tmp_path / "team"
+    for number in (1, 2):
+        taken = pd.Timestamp(2025, 3 * number, random.integers(1, 28))
+        frame = sent(number, taken, 1200)
+        frame["last_order"] = frame["day"] - pd.to_timedelta(random.integers(1, 400, len(frame)), "D")
+        frame.loc[random.random(len(frame)) < 0.03, "day"] = pd.NaT
+        frame.loc[random.random(len(frame)) < 0.01, "day"] = pd.Timestamp("2025-12-24")
+        export(root, f"{number}.csv", frame, taken.date())
+    init(root, "--date", "day", outcome_window_days=int(random.integers(3, 15)))
+    elsewhere = moved(root)
+    first = stages(root, "evaluate")
+
+    class Later(date):
+        @classmethod
+        def today(cls):
+            return date.today() + timedelta(int(random.integers(7, 900)))
+
+    monkeypatch.setattr(clock, "date", Later)
+    second = stages(elsewhere, "evaluate")
+    assert "last_order" in [feature.name for feature in first.model.inputs]
+    assert first.notes.counts["immature"] > 0
+    assert second.notes == first.notes
+    assert second.predictions_digest == first.predictions_digest
+    assert second.path("metrics.json").read_text() == first.path("metrics.json").read_text()

@@ -1,6 +1,6 @@
 """Time in an experiment: when each row happened, which outcomes are final, and which rows are the newest.
 
-Nothing here but `today` reads the machine's clock, and nothing in training calls it.
+Nothing here but `machine_day` reads the machine's clock, and nothing in training calls it.
 """
 
 from collections.abc import Sequence
@@ -32,8 +32,8 @@ Days = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
-def today() -> date:
-    """The machine's day. Ask once, at the start of a command, and pass it on."""
+def machine_day() -> date:
+    """Today, by the machine's clock. Ask once, at the start of a command, and pass it on."""
     return date.today()
 
 
@@ -91,6 +91,25 @@ class Clock:
         codes = np.unique(self.campaign[self.newest])
         named = f"the last campaign ({self.campaign_names[codes[0]]!r})" if len(codes) == 1 else None
         return named or "the last campaigns", self.newest
+
+    def recent(self, days: int, trained: Mask, trainable: Mask) -> tuple[str, Mask]:
+        """As `latest`, among the campaigns that are new to a model, if any are.
+
+        It was `trained` on some of the `trainable` rows, which are those outside the holdout.
+        """
+        name, latest = self.latest(days)
+        count = len(self.campaign_names)
+        known, could = (
+            np.bincount(self.campaign[trainable & rows], minlength=count) for rows in (trained, True)
+        )
+        # By a majority, since rows without an id may match by chance, and a few may have been corrected.
+        new = (2 * known < could)[self.campaign]
+        if not new.any():
+            return name, latest
+        # A small test send, or a campaign's first day, is too little to judge a model on.
+        if latest.all() or 2 * (latest & new).sum() < min(new.sum(), len(new) / count):
+            return "the new campaigns", new
+        return name, latest & new
 
 
 def row_days(dates: pd.Series, export_days: pd.Series | Days | None = None) -> Days:
@@ -219,11 +238,10 @@ def _newest(time: Days, last: Mask, dated: bool) -> Mask:
     """The last campaign, unless campaigns ran side by side, as regions do: then the last period."""
     if not len(time) or time.min() == time.max():
         return np.ones(len(time), dtype=bool)
-    middle = np.median(time[last])
-    alongside = (~last & (time >= middle)).sum()
     if dated and np.ptp(np.quantile(time[last], (0.1, 0.9))) <= PERIOD_DAYS:
         return last
     # Side by side, others have as many rows in its later half as it has; one after another, almost none.
+    alongside = (~last & (time >= np.median(time[last]))).sum()
     if not last.all() and alongside < last.sum() / 10:
         return last
     return time > _last_day(time) - PERIOD_DAYS if dated else time == time.max()

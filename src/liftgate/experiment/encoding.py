@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from liftgate.experiment.clock import EXPORT_DAY, day_number, machine_day, row_days
 from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import hash_values
@@ -19,7 +20,7 @@ from liftgate.io.values import as_days, as_numbers, distinct_values, label_codes
 from liftgate.params.data import Feature, FeatureType
 
 POOLED = "(other)"
-MAX_LEVELS = 10_000
+MAX_LEVELS = 10_000  # bounds a model's size; the rarer levels beyond it are pooled
 _BLOCK_CELLS = 100_000  # small enough to be transposed in the processor's cache
 
 
@@ -51,8 +52,8 @@ class Column:
 class Encoder:
     """Numbers as they are, categories as codes, and dates as days.
 
-    With a date column (`anchor`), a date feature is the days before the row's date, or before today for a row
-    without one. With no date column it is the date itself, as days since 1970.
+    With a date column (`anchor`), a date feature is the days before the row's date. With no date column it is
+    the date itself, as days since 1970.
     """
 
     columns: tuple[Column, ...]  # in order of name, so that the order of a file's columns never matters
@@ -86,9 +87,15 @@ class Encoder:
         return (Feature(name=self.anchor, type="date"),) if self.anchor else ()
 
     def transform(self, frame: pd.DataFrame, today: date | None = None) -> NDArray[np.float32]:
-        """Rows × `columns`, with NaN for a missing or infinite value."""
+        """Rows × `columns`, with NaN for a missing or infinite value.
+
+        A row with no date is being scored `today`. Training gives none, so the days before its date are
+        unknown. Only a table with no date column at all, which training never has, takes the machine's day.
+        """
         optional = [feature.name for feature in self.optional_inputs]
         given = select(frame, [*(column.source for column in self.columns), *optional], optional)
+        dated = self.anchor and any(column.type == "date" for column in self.columns)
+        anchor_days = _anchor_days(given.get(self.anchor), frame.get(EXPORT_DAY), today) if dated else None
         encoded: list[NDArray[Any]] = []
         for column in self.columns:
             values = given[column.source]
@@ -96,7 +103,7 @@ class Encoder:
                 encoded.append(column.codes(values))
             elif column.type == "date":
                 days = as_days(values)
-                encoded.append(_row_days(given.get(self.anchor), today) - days if self.anchor else days)
+                encoded.append(days if anchor_days is None else anchor_days - days)
             elif isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
                 encoded.append(values.to_numpy())
             else:
@@ -146,9 +153,13 @@ def _category(name: str, values: pd.Series, units: NDArray[np.intp] | None) -> C
     return Column(name, name, "category", levels, None if (codes < 0).any() else next(gaps, None))
 
 
-def _row_days(dates: pd.Series | None, today: date | None) -> NDArray[np.float64] | float:
-    now = float(((today or date.today()) - date(1970, 1, 1)).days)
-    return now if dates is None else np.nan_to_num(as_days(dates), nan=now)
+def _anchor_days(
+    dates: pd.Series | None, export_days: pd.Series | None, today: date | None
+) -> NDArray[np.float64] | float:
+    if dates is None:
+        return float(day_number(today or machine_day()))
+    days = row_days(dates, export_days)
+    return days if today is None else np.nan_to_num(days, nan=day_number(today))
 
 
 def _side_by_side(columns: list[NDArray[Any]], rows: int) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from liftgate.errors import InputError
-from liftgate.experiment.clock import today
+from liftgate.experiment.clock import machine_day
 from liftgate.experiment.exports import Arrival, Export, Exports
 from liftgate.io.files import read_json, remove, replacing, write_json
 from liftgate.io.read import read_table
@@ -152,7 +152,7 @@ def _parts(table: Path) -> list[Path]:
 
 def _day_written(table: Path) -> date:
     """The only use of a file's time, and it counts only when the file's content is first seen."""
-    return min(date.fromtimestamp(max(part.stat().st_mtime for part in _parts(table))), today())
+    return min(date.fromtimestamp(max(part.stat().st_mtime for part in _parts(table))), machine_day())
 
 
 def _digest(table: Path) -> str:
