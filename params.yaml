@@ -49,7 +49,7 @@ data:
   outcome_window_days: 0
   # Use only this many days of rows, counted back from the newest mature `date`; null uses all.
   training_window_days: 365
-  # The day, in quotes, on which outcomes were observed; null takes the day that each file was written.
+  # The day, in quotes, on which outcomes were observed; null takes each file's day from exports.json.
   as_of: null
   # The columns to learn from, each a `number`, `category` or `date`. Other columns are ignored.
   features:

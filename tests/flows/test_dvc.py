@@ -12,7 +12,7 @@ from liftgate import UpliftModel
 def test_dvc_sees_a_finished_run_as_clean_and_new_data_or_code_as_stale(project):
     assert json.loads(shell(project, "dvc", "status", "--json").out) == {}
     add_month(project, 1, month(2))
-    link = project / "artifacts/inputs/code/model"
+    link = project / "artifacts/inputs/code/causal.model"
     upgraded = link.read_text() + "\n"
     link.unlink()
     link.write_text(upgraded)

@@ -100,7 +100,7 @@ class DataParams(Reading, Roles):
     training_window_days: PositiveInt | None = YEAR_DAYS
     """Use only this many days of rows, counted back from the newest mature `date`; null uses all."""
     as_of: datetime.date | None = None
-    """The day, in quotes, on which outcomes were observed; null takes the day that each file was written."""
+    """The day, in quotes, on which outcomes were observed; null takes each file's day from exports.json."""
     features: tuple[Feature, ...]
     """The columns to learn from, each a `number`, `category` or `date`. Other columns are ignored."""
     ignored: tuple[str, ...] = ()
