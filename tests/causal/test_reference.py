@@ -21,10 +21,10 @@ from liftgate.causal.training import TrainingSet
 from liftgate.params.model import ArmModels, Base, PooledModel, PropensityParams
 from liftgate.regression.basis import Basis
 from liftgate.regression.blending import blend_weights
+from liftgate.regression.families.splines import add_products, fit_additive, fit_linear
 from liftgate.regression.forest import from_xgboost
 from liftgate.regression.predictor import combine
 from liftgate.regression.sample import Sample
-from liftgate.regression.splines import add_products, fit_additive, fit_linear
 from liftgate.regression.terms import ONE
 
 
@@ -158,7 +158,7 @@ def test_the_search_finds_a_product_of_features_that_do_nothing_alone(strength):
 
 
 @pytest.mark.parametrize("rows", [5000, 60_000])
-def test_a_step_in_three_features_is_found_from_exact_and_from_sampled_curvature(rows):
+def test_a_step_in_three_features_is_found_from_exact_and_from_sampled_hessian(rows):
     random = np.random.default_rng(0)
     values = random.normal(size=(4, rows)).astype(np.float32)
     truth = 3.0 * (values[:3] > -0.15).all(axis=0)
@@ -168,7 +168,7 @@ def test_a_step_in_three_features_is_found_from_exact_and_from_sampled_curvature
     assert error(found.margin(values), truth) < 0.3 * truth.std()
 
 
-def test_a_product_whose_rows_the_sampled_curvature_misses_does_not_run_away():
+def test_a_product_whose_rows_the_sampled_hessian_misses_does_not_run_away():
     random, rows = np.random.default_rng(0), 200_000
     values = (random.random((2, rows)) < 0.01).astype(np.float32)
     sampled = Sample(np.arange(rows, dtype=np.float32)[None], np.zeros(rows), np.ones(rows), False).at_most(

@@ -7,22 +7,25 @@ from liftgate.causal.ensemble import STACK, Ensemble
 from liftgate.causal.training import TrainingSet
 from liftgate.regression.arrays import thinned
 
-_MOST_ROWS = 1000
-_ROWS_IN_ALL = 12_000  # over all features
-_LEAST_ROWS = 100
+# The rows are scored once for each feature. A root mean square of n normal changes errs by 1/√(2n).
+_MOST_ROWS = 1000  # an error of about 2%, which is enough to rank features
+_LEAST_ROWS = 100  # about 7%
+_ROWS_IN_ALL = 12_000  # over all features, so that a wide table takes no longer until _LEAST_ROWS binds
+_FEATURES_AT_ONCE = 32  # permuted copies in one call: fewer calls, against the memory of the copies
+_DIGITS = 4  # significant ones, which is more than the sampling error supports
 
 
 class Importance(BaseModel):
-    """By feature, largest first: the spread, in the outcome's units, that it gives to the model's estimates.
+    """Permutation importance by feature, largest first, in the outcome's units.
 
-    It is the root of half the mean squared change when the feature is shuffled, and describes the model: a
-    feature that stands in for a cause scores as the cause would.
+    It is √(mean((f(x) − f(x with the feature permuted))²) / 2): for an additive f, the standard deviation of
+    the feature's part. It describes the model, so a proxy for a cause scores as the cause would.
     """
 
     model_config = ConfigDict(frozen=True)
 
-    effect: dict[str, float]  # over all treatment arms
-    outcome: dict[str, float]  # untreated
+    effect: dict[str, float]  # f is the CATE, over all treatment arms
+    outcome: dict[str, float]  # f is the untreated outcome
 
 
 def measure_importance(training: TrainingSet, ensemble: Ensemble) -> Importance:
@@ -32,8 +35,8 @@ def measure_importance(training: TrainingSet, ensemble: Ensemble) -> Importance:
     before = ensemble.score(matrix, [STACK])
     effect, outcome = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     used = sorted(ensemble.columns() & set(range(len(names))))
-    for start in range(0, len(used), 32):
-        columns = used[start : start + 32]
+    for start in range(0, len(used), _FEATURES_AT_ONCE):
+        columns = used[start : start + _FEATURES_AT_ONCE]
         shuffled = np.repeat(matrix[None], len(columns), axis=0)
         for copy, column in zip(shuffled, columns, strict=True):
             copy[:, column] = np.roll(copy[:, column], len(matrix) // 2)
@@ -49,5 +52,6 @@ def measure_importance(training: TrainingSet, ensemble: Ensemble) -> Importance:
 
 def _largest_first(spreads: dict[str, float]) -> dict[str, float]:
     return {
-        name: float(f"{spread:.4g}") for name, spread in sorted(spreads.items(), key=lambda item: -item[1])
+        name: float(f"{spread:.{_DIGITS}g}")
+        for name, spread in sorted(spreads.items(), key=lambda item: -item[1])
     }

@@ -24,6 +24,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BLOCK_BYTES = 1 << 20  # about what a core's cache holds
+MOST_LOG_ODDS = 30  # keeps exp from overflowing, and a probability short of exactly 1
+LEAST_PROBABILITY = 1e-6  # keeps log-odds, and Newton steps that divide by p(1 − p), finite
 
 
 def cores() -> int:
@@ -71,7 +73,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def blocks(rows: int, bytes_per_row: int, least: int = 256) -> list[slice]:
-    """Runs of rows whose working arrays stay in the cache."""
+    """Runs of rows whose working arrays stay in the cache. `least` spreads the cost of each NumPy call."""
     step = max(_BLOCK_BYTES // max(bytes_per_row, 1), least)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
@@ -90,11 +92,11 @@ def take_rows(values: Matrix, rows: Mask) -> Matrix:
 
 
 def sigmoid(margin: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-np.clip(margin, -30, 30))))
+    return np.asarray(1 / (1 + np.exp(-np.clip(margin, -MOST_LOG_ODDS, MOST_LOG_ODDS))))
 
 
 def log_odds(probability: Floats | float) -> Floats:
-    inside = np.clip(probability, 1e-6, 1 - 1e-6)
+    inside = np.clip(probability, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     return np.asarray(np.log(inside / (1 - inside)))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from liftgate.regression.arrays import Floats, Indices, Mask, Matrix, thinned
 from liftgate.regression.predictor import Predictor
 from liftgate.regression.terms import (
+    HINGE,
     LEVEL,
     MISSING,
     ONE,
-    RAMP,
     Additive,
     Products,
     Terms,
@@ -22,13 +22,18 @@ from liftgate.regression.terms import (
     multiply,
 )
 
-_SAMPLE_ROWS = 20_000
-_MOST_LEVELS = 24  # that get a term each; LevelEffects covers the rest
-_LEAST_ROWS = 5  # behind any term
-_TAIL = 0.005
+_SAMPLE_ROWS = 20_000  # that place the knots and give the moments; a tail then holds up to 100
+_MOST_LEVELS = 24  # with a term each, which widens every design; the rest share a random intercept
+_LEAST_ROWS = 5  # behind any term; fewer would only fit their own noise
+_TAIL = 0.005  # the share of rows past an outer quantile, which may be outliers; a rarer level gets no term
+_REACH = 1 / 4  # of the range between the outer quantiles: how far past them a curve goes before it flattens
+_FEW_LEVELS = 3  # too few to estimate the variance of a random intercept
+_LEAST_VARIANCE = 1e-6  # of a group of terms, which lie in [0, 1]; a constant one must not divide by 0
+_NARROWEST, _WIDEST = 1e-30, 1e38  # of a hinge, so that its width and the inverse fit in single precision
 
-# A feature's terms fall into groups, each of which is kept or dropped as a whole.
-PLAIN, GAP, BENDS = range(3)
+# A feature's terms fall into groups, each of which is kept or dropped as a whole:
+# its line or its levels, its indicator of missing values, and the pieces of its curve.
+LINEAR, GAP, PIECEWISE = _ROLES = range(3)
 _Term = tuple[int, tuple[float, float, float, float, float]]
 
 
@@ -36,34 +41,34 @@ _Term = tuple[int, tuple[float, float, float, float, float]]
 class Basis:
     levels: tuple[int, ...]  # by column; 0 for a number
     terms: Terms
-    role: Indices  # by term: PLAIN, GAP or BENDS
+    role: Indices  # by term: LINEAR, GAP or PIECEWISE
     mean: Floats
     scale: Floats  # dividing by it gives each group of terms a total variance of 1
     crowded: tuple[int, ...]  # categories with levels that have no term
-    arm: int | None = None  # the column that holds it, in a pooled model
+    moderator: int | None = None  # a column that is expected beforehand to interact with the others
     factors: Indices = field(default_factory=lambda: np.empty((0, 3), dtype=np.intp))  # of each product
     sizes: Floats = field(default_factory=lambda: np.empty(0))  # what each product is divided by
 
     @classmethod
-    def of(cls, values: Matrix, levels: Sequence[int], ramps: int, arm: int | None = None) -> Self:
-        """`ramps` is the most pieces into which a number's range is cut."""
+    def of(cls, values: Matrix, levels: Sequence[int], hinges: int, moderator: int | None = None) -> Self:
+        """`hinges` is the most pieces into which a number's range is cut."""
         sample = np.ascontiguousarray(values[:, thinned(values.shape[1], _SAMPLE_ROWS)])
         found: list[_Term] = []
         for column, count in enumerate(levels):
             given = sample[column]
-            found += _level_terms(column, given, count) if count else _number_terms(column, given, ramps)
+            found += _level_terms(column, given, count) if count else _number_terms(column, given, hinges)
             if _LEAST_ROWS <= np.isnan(given).sum() <= len(given) - _LEAST_ROWS:
                 found.append((GAP, (MISSING, column, 0, 0, 0)))
         terms = Terms.of([term for _, term in found])
         role = np.array([role for role, _ in found], dtype=np.intp)
         mean, variance = _moments(terms, sample)
-        group = 3 * terms.column + role
-        scale = np.sqrt(np.maximum(np.bincount(group, variance)[group], 1e-6))
-        with_terms = np.bincount(terms.column[role == PLAIN], minlength=len(levels))
+        group = len(_ROLES) * terms.column + role
+        scale = np.sqrt(np.maximum(np.bincount(group, variance)[group], _LEAST_VARIANCE))
+        with_terms = np.bincount(terms.column[role == LINEAR], minlength=len(levels))
         crowded = tuple(
-            column for column, count in enumerate(levels) if count > max(with_terms[column] + 1, 3)
+            column for column, count in enumerate(levels) if count > max(with_terms[column] + 1, _FEW_LEVELS)
         )
-        return cls(tuple(levels), terms, role, mean, scale, crowded, arm)
+        return cls(tuple(levels), terms, role, mean, scale, crowded, moderator)
 
     def __len__(self) -> int:
         """The rows of the design."""
@@ -72,7 +77,7 @@ class Basis:
     @property
     def group(self) -> Indices:
         """By row of the design. A product is a group of its own."""
-        of_terms = np.unique(3 * self.terms.column + self.role, return_inverse=True)[1]
+        of_terms = np.unique(len(_ROLES) * self.terms.column + self.role, return_inverse=True)[1]
         return np.append(of_terms, of_terms.max(initial=-1) + 1 + np.arange(len(self.factors)))
 
     def take(self, kept: Mask) -> Self:
@@ -89,9 +94,9 @@ class Basis:
             sizes=self.sizes[products],
         )
 
-    def straight(self) -> Self:
-        """Without the bends: what a linear model sees."""
-        return self.take(self.role != BENDS)
+    def linear(self) -> Self:
+        """Without the pieces of curves: what a linear model sees."""
+        return self.take(self.role != PIECEWISE)
 
     def with_products(self, factors: Indices, sizes: Floats) -> Self:
         return replace(self, factors=np.vstack([self.factors, factors]), sizes=np.append(self.sizes, sizes))
@@ -103,10 +108,10 @@ class Basis:
             return design
         return np.vstack([design, multiply(design, self.factors) / self.sizes.astype(np.float32)[:, None]])
 
-    def pulls(self, values: Matrix, vector: Floats) -> Floats:
-        """`design(values) @ vector`, without ever holding the design."""
-        total, single = np.zeros(len(self)), vector.astype(np.float32)
-        for rows in self.terms.blocks(len(vector)):
+    def gradient(self, values: Matrix, by_row: Floats) -> Floats:
+        """Of the coefficients, from the rows' gradients: `design(values) @ by_row`, a block at a time."""
+        total, single = np.zeros(len(self)), by_row.astype(np.float32)
+        for rows in self.terms.blocks(len(by_row)):
             total += self.design(values[:, rows]) @ single[rows]
         return total
 
@@ -125,25 +130,24 @@ class Basis:
         )
 
 
-def _number_terms(column: int, values: Matrix, ramps: int) -> Iterator[_Term]:
+def _number_terms(column: int, values: Matrix, hinges: int) -> Iterator[_Term]:
     known = np.sort(values[~np.isnan(values)]).astype(np.float64)
     if len(known) < _LEAST_ROWS or known[0] == known[-1]:
         return
-    places = np.linspace(_TAIL, 1 - _TAIL, ramps + 1)
+    places = np.linspace(_TAIL, 1 - _TAIL, hinges + 1)
     knots = np.unique(known[np.rint(places * (len(known) - 1)).astype(np.intp)])
     if len(knots) == 1:
         knots = known[[0, -1]]
-    # The ends reach past the tails, but never far: the extremes may be errors.
-    reach = (knots[-1] - knots[0]) / 4
+    reach = (knots[-1] - knots[0]) * _REACH
     knots[[0, -1]] = np.clip(known[[0, -1]], knots[0] - reach, knots[-1] + reach).astype(np.float32)
-    if not 1e-30 < knots[-1] - knots[0] < 1e38:
+    if not _NARROWEST < knots[-1] - knots[0] < _WIDEST:
         return
     fill = known[len(known) // 2]
-    yield PLAIN, (RAMP, column, knots[0], knots[-1], fill)
+    yield LINEAR, (HINGE, column, knots[0], knots[-1], fill)
     if len(knots) > 2:
         for low, high in pairwise(knots):
-            if high - low > 1e-30:
-                yield BENDS, (RAMP, column, low, high, fill)
+            if high - low > _NARROWEST:
+                yield PIECEWISE, (HINGE, column, low, high, fill)
 
 
 def _level_terms(column: int, values: Matrix, levels: int) -> Iterator[_Term]:
@@ -152,7 +156,7 @@ def _level_terms(column: int, values: Matrix, levels: int) -> Iterator[_Term]:
     most = 1 if np.count_nonzero(counts) == 2 and counts.sum() == len(values) else _MOST_LEVELS
     for code in np.sort(np.argsort(-counts, kind="stable")[:most]):
         if max(_LEAST_ROWS, _TAIL * len(values)) <= counts[code] < len(values):
-            yield PLAIN, (LEVEL, column, code, code, 0)
+            yield LINEAR, (LEVEL, column, code, code, 0)
 
 
 def _moments(terms: Terms, values: Matrix) -> tuple[Floats, Floats]:

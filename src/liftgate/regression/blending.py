@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from liftgate.regression.arrays import Floats, Indices, thinned
-from liftgate.regression.sample import loss, slopes
+from liftgate.regression.sample import derivatives, loss
 
-_BLOCKS = 128
-_JUDGED_ROWS = 50_000
+_BLOCKS = 128  # of whole units, which the bootstrap reweights in place of rows: a draw then costs no pass
+_JUDGED_ROWS = 50_000  # that pick the candidate to expand the loss about; any good one will do
 _NEGLIGIBLE = 0.04  # such a weight changes little, and its model would cost a whole pass to score
+_RIDGE = 1e-11  # of the mean loss: above rounding, so that equal candidates leave the system solvable
+_TIE_BREAK = 1e-9  # a further ridge on all but the first, simplest, candidate, which therefore wins a tie
 
 
 def blend_weights(
@@ -25,9 +27,9 @@ def blend_weights(
     best = np.argmin([loss(target[some], weight[some], margin[some], logit) for margin in margins])
 
     def gram(rows: slice) -> Floats:
-        """Of the candidates' errors, in the quadratic that matches the loss at the best of them."""
-        pull, curvature = slopes(target[rows], weight[rows], margins[best, rows], logit)
-        errors = (margins[:, rows] - (margins[best, rows] + pull / curvature)) * np.sqrt(curvature)
+        """The Gram matrix of the candidates' residuals, in the loss to second order about the best."""
+        gradient, hessian = derivatives(target[rows], weight[rows], margins[best, rows], logit)
+        errors = (margins[:, rows] - (margins[best, rows] + gradient / hessian)) * np.sqrt(hessian)
         return np.asarray(errors @ errors.T)
 
     cuts = np.unique(np.searchsorted(units, units[np.arange(_BLOCKS) * len(units) // _BLOCKS]))
@@ -47,8 +49,9 @@ def _least_error(gram: Floats) -> Floats:
     from scipy.optimize import nnls
 
     size = len(gram)
-    # The slight ridge settles ties in favour of the first, simplest, candidate.
-    system = gram / max(gram.trace() / size, 1e-300) + 1 + np.diag(1e-11 + 1e-9 * (np.arange(size) > 0))
+    mean_loss = max(gram.trace() / size, 1e-300)  # 0 if every candidate is exact
+    system = gram / mean_loss + 1 + np.diag(_RIDGE + _TIE_BREAK * (np.arange(size) > 0))
     root = np.linalg.cholesky(system)
+    # SciPy's own limit on iterations is a few for each candidate, and it raises an error there.
     weights = nnls(root.T, np.linalg.solve(root, np.ones(size)), maxiter=100 * size)[0]
     return np.asarray(weights / weights.sum())

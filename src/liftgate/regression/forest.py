@@ -1,6 +1,6 @@
 """Boosted trees as plain arrays.
 
-XGBoost grows the trees. Held like this, those of several folds and learners merge into one model, which
+XGBoost grows the trees. Held like this, those of several folds and fits merge into one model, which
 scores without importing XGBoost or scikit-learn, and follows eight rows through a split with each byte.
 """
 
@@ -16,9 +16,13 @@ from numpy.typing import NDArray
 from liftgate.regression.arrays import Floats, Indices, Matrix, blocks
 
 # When a row goes right at a split.
-AT_LEAST, AT_LEAST_OR_MISSING, EQUAL, EQUAL_OR_MISSING = range(4)
+AT_LEAST, AT_LEAST_OR_MISSING, EQUAL, EQUAL_OR_MISSING = _RULES = range(4)
 
 Bits = NDArray[np.uint8]
+
+# Blocks may outgrow the cache, since threads that make many small NumPy calls only wait for each other.
+_LEAST_ROWS, _LEAST_TREES, _LEAST_TESTS = 4096, 16, 16
+_SPLITS_PER_BYTE = 64  # a split takes a bit for each row, so a block of rows is eight caches' worth
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,10 @@ class Forest:
         """The sum of the leaves that each row reaches."""
         total = np.zeros(values.shape[1])
         tests, test_of_split = self._tests
-        # Blocks are large, since threads that make many small calls only wait for each other.
-        for rows in blocks(len(total), test_of_split.size // 64, least=4096):
-            right = _outcomes(tests, values[:, rows])
+        for rows in blocks(len(total), test_of_split.size // _SPLITS_PER_BYTE, least=_LEAST_ROWS):
+            right = _goes_right(tests, values[:, rows])
             width = rows.stop - rows.start
-            for trees in blocks(len(self.leaves), 4 * width, least=16):
+            for trees in blocks(len(self.leaves), 4 * width, least=_LEAST_TREES):
                 reached = _leaves_reached(right[test_of_split[:, trees]], width)
                 total[rows] += _sum_leaves(self.leaves[trees], reached)
         return total
@@ -53,11 +56,12 @@ class Forest:
     @cached_property
     def _tests(self) -> tuple[list[tuple[int, Indices, Matrix]], Indices]:
         """The distinct tests, by rule, and which of them each split (splits × trees) makes."""
+        # One sortable key for each split: 8 bits of rule, 24 of column and the threshold's 32.
         keys = self.rule.astype(np.int64) << 56 | self.column.astype(np.int64) << 32
         distinct, which = np.unique(keys | self.threshold.view(np.uint32), return_inverse=True)
         columns = (distinct >> 32 & 0xFFFFFF).astype(np.intp)
         thresholds = distinct.astype(np.uint32).view(np.float32)[:, None]
-        edges = pairwise(np.searchsorted(distinct >> 56, np.arange(5)))
+        edges = pairwise(np.searchsorted(distinct >> 56, np.arange(len(_RULES) + 1)))
         tests = [(rule, columns[a:b], thresholds[a:b]) for rule, (a, b) in enumerate(edges) if b > a]
         return tests, np.ascontiguousarray(which.reshape(keys.shape).T)
 
@@ -106,12 +110,12 @@ def from_xgboost(trees: Sequence[dict[str, Any]], depth: int, columns: Indices) 
     )
 
 
-def _outcomes(tests: list[tuple[int, Indices, Matrix]], values: Matrix) -> Bits:
+def _goes_right(tests: list[tuple[int, Indices, Matrix]], values: Matrix) -> Bits:
     """Tests × rows, a bit each: whether the row goes right."""
 
     def by_rule() -> Iterator[Bits]:
         for rule, columns, thresholds in tests:
-            for some in blocks(len(columns), 2 * values.shape[1], least=16):
+            for some in blocks(len(columns), 2 * values.shape[1], least=_LEAST_TESTS):
                 given, threshold = values[columns[some]], thresholds[some]
                 if rule == AT_LEAST_OR_MISSING:
                     yield ~np.packbits(given < threshold, axis=1)
@@ -123,7 +127,7 @@ def _outcomes(tests: list[tuple[int, Indices, Matrix]], values: Matrix) -> Bits:
 
 
 def _leaves_reached(right: Bits, rows: int) -> Bits:
-    """Trees × rows of leaf numbers, from the outcome of every split (splits × trees × packed rows)."""
+    """Trees × rows of leaf numbers, from the turn at every split (splits × trees × packed rows)."""
     turns: list[Bits] = []
     leaf = np.zeros((right.shape[1], rows), dtype=np.uint8)
     for level in range(len(right).bit_length()):

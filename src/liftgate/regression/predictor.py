@@ -1,4 +1,4 @@
-"""The one form that every fitted base model takes, so that any weighted sum of them is another."""
+"""The one form that every fitted regression takes, so that any weighted sum of them is another."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,18 +8,19 @@ import numpy as np
 
 from liftgate.regression.arrays import Floats, Matrix, log_odds, sigmoid
 from liftgate.regression.forest import Forest, merge_forests
-from liftgate.regression.radial import Radial
 from liftgate.regression.terms import (
     Additive,
-    LevelEffects,
+    LevelOffsets,
     Products,
+    Radial,
     Terms,
     merge_additives,
     merge_levels,
     merge_products,
 )
 
-_GRID = 2.0**-22
+_GRID = 2.0**-22  # margins are rounded to it: about the precision of the parts, which are singles near 1
+_LEAST_SHARE = 1e-3  # an estimator's exact 0 or 1 would have infinite log-odds, and outvote every other fold
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Fitted:
             mean = self.estimator.predict_proba(self.inputs(values))[:, 1]
         else:
             mean = np.ravel(self.estimator.predict(self.inputs(values)))
-        # A forest's exact 0 would have infinite log-odds, and outvote every other fold.
-        return np.asarray(self.weight * (log_odds(np.clip(mean, 1e-3, 1 - 1e-3)) if self.logit else mean))
+        margin = log_odds(np.clip(mean, _LEAST_SHARE, 1 - _LEAST_SHARE)) if self.logit else mean
+        return np.asarray(self.weight * margin)
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ class Predictor:
     logit: bool = False
     additives: tuple[Additive, ...] = ()
     products: tuple[Products, ...] = ()
-    levels: tuple[LevelEffects, ...] = ()
+    levels: tuple[LevelOffsets, ...] = ()
     radials: tuple[Radial, ...] = ()
     forests: tuple[Forest, ...] = ()
     estimators: tuple[Fitted, ...] = ()
-    unit: float = 1.0  # the parts' unit, which keeps single-precision numbers near 1 on any outcome's scale
+    unit: float = 1.0  # the parts' unit, which keeps single-precision numbers near 1 on any target's scale
 
     @property
-    def parts(self) -> tuple[Additive | Products | LevelEffects | Radial | Forest | Fitted, ...]:
+    def parts(self) -> tuple[Additive | Products | LevelOffsets | Radial | Forest | Fitted, ...]:
         return (*self.additives, *self.products, *self.levels, *self.radials, *self.forests, *self.estimators)
 
     def columns(self) -> set[int]:

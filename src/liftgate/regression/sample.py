@@ -1,12 +1,20 @@
-"""What a base model is fitted to, and the loss that judges it."""
+"""What one model is fitted to, and the loss that judges it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.regression.arrays import Floats, Indices, Matrix, log_odds, sigmoid
+from liftgate.regression.arrays import (
+    LEAST_PROBABILITY,
+    MOST_LOG_ODDS,
+    Floats,
+    Indices,
+    Matrix,
+    log_odds,
+    sigmoid,
+)
 
-_RUN = 8
+_RUN = 8  # adjacent rows in a subsample: memory is read a line at a time, but long runs are less random
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,6 @@ class Sample:
         """A unit's rows are adjacent and units are in hash order, so evenly spaced rows are a fair sample."""
         if len(self) <= rows:
             return self
-        # In short runs, since memory is read a line at a time.
         starts = np.arange(rows // _RUN) * len(self) // (rows // _RUN)
         return self.take(np.add.outer(starts, np.arange(_RUN)).ravel())
 
@@ -43,22 +50,24 @@ class Sample:
     def loss(self, margin: Floats) -> float:
         return loss(self.target, self.weight, margin, self.logit)
 
-    def slopes(self, margin: Floats) -> tuple[Floats, Floats]:
-        return slopes(self.target, self.weight, margin, self.logit)
+    def derivatives(self, margin: Floats) -> tuple[Floats, Floats]:
+        return derivatives(self.target, self.weight, margin, self.logit)
 
 
 def loss(target: Floats, weight: Floats, margin: Floats, logit: bool) -> float:
     """The weighted sum of squared errors, or the deviance."""
     if logit:
-        return float(
-            2 * weight @ (np.log1p(np.exp(np.minimum(margin, 30))) - target * np.minimum(margin, 30))
-        )
+        capped = np.minimum(margin, MOST_LOG_ODDS)
+        return float(2 * weight @ (np.log1p(np.exp(capped)) - target * capped))
     return float(weight @ (target - margin) ** 2)
 
 
-def slopes(target: Floats, weight: Floats, margin: Floats, logit: bool) -> tuple[Floats, Floats]:
-    """Each row's pull on its margin and the loss's curvature there. Their ratio is a Newton step."""
+def derivatives(target: Floats, weight: Floats, margin: Floats, logit: bool) -> tuple[Floats, Floats]:
+    """By row, the gradient of the log-likelihood (−loss / 2) in the margin, and the Hessian of its negative.
+
+    So the gradient is the weighted residual, the Hessian is positive, and their ratio is a Newton step.
+    """
     if logit:
         mean = sigmoid(margin)
-        return weight * (target - mean), weight * np.maximum(mean * (1 - mean), 1e-6)
+        return weight * (target - mean), weight * np.maximum(mean * (1 - mean), LEAST_PROBABILITY)
     return weight * (target - margin), weight

@@ -1,7 +1,7 @@
-"""Simple functions of single features, from which the smooth models are built."""
+"""Basis functions of single features, and the fitted smooth models that are built from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 
 from liftgate.regression.arrays import Floats, Indices, Mask, Matrix, blocks
 
-RAMP, LEVEL, MISSING = range(3)
+HINGE, LEVEL, MISSING = range(3)
 ONE = -1  # in place of a third factor
 _BLOCK_ROWS = 4096  # NumPy broadcasts several times more slowly along shorter rows
+_RBF_BYTES = 20  # the working arrays of one RBF feature of one row: two doubles and a single
 _KIND, _COLUMN, _LOW, _HIGH, _FILL = range(5)
 
 
 @dataclass(frozen=True)
 class Terms:
-    """A ramp rises from 0 at `low` to 1 at `high` and is flat outside, so that no outlier can run away.
+    """Hinges and indicators.
 
+    A hinge is clip((x − low) / (high − low), 0, 1). It is capped so that an outlier has bounded leverage.
     A level is 1 where a category's code is `low`, and a missing term is 1 where the value is missing.
     """
 
@@ -54,7 +56,7 @@ class Terms:
         return terms
 
     def blocks(self, rows: int) -> list[slice]:
-        return blocks(rows, 4 * len(self), least=_BLOCK_ROWS)
+        return blocks(rows, 4 * len(self), least=_BLOCK_ROWS)  # a float32 for each term
 
     @cached_property
     def _parts(self) -> tuple[Matrix, Matrix, Matrix, Indices, Indices]:
@@ -64,8 +66,8 @@ class Terms:
 
     @cached_property
     def _range(self) -> tuple[Floats, Floats]:
-        ramp, low, high = self.table[:, _KIND] == RAMP, self.table[:, _LOW], self.table[:, _HIGH]
-        return np.where(ramp, low, 0), np.where(ramp, high - low, 1)
+        hinge, low, high = self.table[:, _KIND] == HINGE, self.table[:, _LOW], self.table[:, _HIGH]
+        return np.where(hinge, low, 0), np.where(hinge, high - low, 1)
 
 
 def multiply(terms: Matrix, factors: Indices) -> Matrix:
@@ -118,17 +120,55 @@ def _weighted_sum(part: Additive | Products, expand: Callable[[Matrix], Matrix],
 
 
 @dataclass(frozen=True)
-class LevelEffects:
-    """A number for each level of a category that has too many levels for a term each."""
+class LevelOffsets:
+    """A random intercept for each level of a category that has too many levels for a term each."""
 
     column: int
-    effects: Floats  # by code, and last for a missing value
+    offsets: Floats  # by code, and last for a missing value
 
     def columns(self) -> set[int]:
         return {self.column}
 
     def predict(self, values: Matrix) -> Floats:
-        return self.effects[level_codes(values[self.column], len(self.effects) - 1)]
+        return self.offsets[level_codes(values[self.column], len(self.offsets) - 1)]
+
+
+@dataclass(frozen=True)
+class Radial:
+    """A weighted sum of RBF features of the projected terms: the fitted form of the kernel model."""
+
+    terms: Terms
+    projection: Floats  # directions × terms
+    centres: Floats  # centres × directions; each is the mean of several rows, never a row
+    coefficients: Floats  # by centre
+
+    def columns(self) -> set[int]:
+        return set(self.terms.column.tolist())
+
+    def scaled(self, factor: float) -> "Radial":
+        return replace(self, coefficients=factor * self.coefficients)
+
+    def predict(self, values: Matrix) -> Floats:
+        total = np.empty(values.shape[1])
+        for rows in self.terms.blocks(len(total)):
+            points = self.projection @ self.terms.expand(values[:, rows])
+            for some in blocks(points.shape[1], _RBF_BYTES * len(self.centres)):
+                total[rows][some] = self.coefficients @ rbf_features(self.centres, points[:, some])
+        return total
+
+
+def log_rbf(centres: Floats, points: Floats) -> Floats:
+    """Centres × points of −‖centre − point‖² / 2."""
+    # Both squared lengths ride along in the one matrix product.
+    left = np.column_stack([centres, -0.5 * (centres**2).sum(axis=1), np.ones(len(centres))])
+    return left @ np.vstack([points, np.ones(points.shape[1]), -0.5 * np.einsum("ij,ij->j", points, points)])
+
+
+def rbf_features(centres: Floats, points: Floats) -> Floats:
+    """Centres × points of the Gaussian kernel, at a bandwidth of 1."""
+    # Distances need double precision; single makes the exponential faster.
+    exponent = log_rbf(centres, points).astype(np.float32)
+    return np.asarray(np.exp(exponent, out=exponent), dtype=np.float64)
 
 
 def level_codes(values: NDArray[np.float32], levels: int) -> Indices:
@@ -166,8 +206,8 @@ def _summed(keys: NDArray[Any], coefficients: Floats) -> tuple[NDArray[Any], Flo
     return distinct, np.asarray(np.bincount(which.ravel(), coefficients), np.float64)
 
 
-def merge_levels(weighted: Sequence[tuple[float, LevelEffects]]) -> tuple[LevelEffects, ...]:
+def merge_levels(weighted: Sequence[tuple[float, LevelOffsets]]) -> tuple[LevelOffsets, ...]:
     totals: dict[int, Floats] = {}
     for weight, part in weighted:
-        totals[part.column] = totals.get(part.column, 0) + weight * part.effects
-    return tuple(LevelEffects(column, effects) for column, effects in sorted(totals.items()))
+        totals[part.column] = totals.get(part.column, 0) + weight * part.offsets
+    return tuple(LevelOffsets(column, offsets) for column, offsets in sorted(totals.items()))

@@ -1,5 +1,6 @@
-"""Users' scikit-learn estimators as base models."""
+"""Users' scikit-learn estimators as regressions."""
 
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -9,10 +10,27 @@ from liftgate.errors import InputError
 from liftgate.params.model import Base
 from liftgate.regression.basis import Basis
 from liftgate.regression.predictor import Fitted, Predictor
+from liftgate.regression.regressor import FoldFits, Folds
 from liftgate.regression.sample import Sample
+from liftgate.seeds import derive_seed
+
+_EQUAL_WEIGHTS = 1e-9  # a range of weights, whose mean is 1, that is only rounding
 
 
-def make_estimator(base: Base, logit: bool) -> Any:
+@dataclass(frozen=True)
+class SklearnRegressor:
+    """A clone of `base.estimator` for each fold, fitted to the linear terms."""
+
+    base: Base
+
+    def fit(self, folds: Folds) -> FoldFits:
+        estimator, basis = _unfitted(self.base, folds.logit), folds.features.basis
+        return folds.fit_each(
+            lambda fold, train: _fit_clone(train, basis, estimator, derive_seed(folds.seed, fold))
+        )
+
+
+def _unfitted(base: Base, logit: bool) -> Any:
     """The unfitted estimator. Only fitting calls this: loading a model never imports what params name."""
     from sklearn.base import is_classifier
 
@@ -24,30 +42,30 @@ def make_estimator(base: Base, logit: bool) -> Any:
         raise InputError(f"{name} is not an estimator. Give an instance with fit, predict and get_params.")
     if is_classifier(estimator) and not logit:
         raise InputError(
-            f"{name} is a classifier, but effects and numeric outcomes are quantities. Use a regressor there."
+            f"{name} is a classifier, but it is given a quantity to predict. Use a regressor there."
         )
     if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
         raise InputError(
-            f"{name} gives labels, and uplift is a difference of probabilities. "
+            f"{name} gives labels, and probabilities are needed. "
             "Use a classifier that has predict_proba, or a regressor."
         )
     return estimator
 
 
-def fit_estimator(sample: Sample, basis: Basis, unfitted: Any, seed: int) -> Predictor:
+def _fit_clone(sample: Sample, basis: Basis, unfitted: Any, seed: int) -> Predictor:
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    basis, estimator = basis.straight(), clone(unfitted)
+    basis, estimator = basis.linear(), clone(unfitted)
     if not len(basis.terms):
         return Predictor(sample.constant(), sample.logit)
     settings = estimator.get_params()
     estimator.set_params(**{k: seed for k, v in settings.items() if k.endswith("random_state") and v is None})
     weights = {}
-    if np.ptp(sample.weight) > 1e-9:
+    if np.ptp(sample.weight) > _EQUAL_WEIGHTS:
         if has_fit_parameter(estimator, "sample_weight"):
             weights["sample_weight"] = sample.weight
-        else:  # each row is repeated in proportion to its weight
+        else:  # systematic resampling: each row is repeated in proportion to its weight
             totals = np.cumsum(sample.weight)
             sample = sample.take(
                 np.searchsorted(totals, (np.arange(len(sample)) + 0.5) * totals[-1] / len(sample))
