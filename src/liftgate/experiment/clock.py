@@ -25,6 +25,7 @@ PERIOD_DAYS = 30  # most teams send about one campaign a month
 STRAY_DATES = 20  # so few rows, perhaps with a mistyped year, do not say when the data ends
 _ZONE_DAYS = 1  # a row may be dated in a time zone that is a day ahead of the machine's
 _FAR_DAYS = 15 * YEAR_DAYS  # longer than any history of campaigns, and shorter than 2026 typed as 2062
+_CORRECTED_SHARE = 0.02  # so few unknown rows are corrections; a month added to three years is more
 _EPOCH = date(1970, 1, 1)
 _NO_CAMPAIGN = "(none)"
 
@@ -105,7 +106,10 @@ class Clock:
         # By a majority, since rows without an id may match by chance, and a few may have been corrected.
         new = (2 * known < could)[self.campaign]
         if not new.any():
-            return name, latest
+            # In a cumulative export with no order, new held-out rows cannot be told from old ones.
+            added = trainable & ~trained
+            grown = latest.all() and added.sum() > _CORRECTED_SHARE * trainable.sum()
+            return ("the new data", added) if grown else (name, latest)
         # A small test send, or a campaign's first day, is too little to judge a model on.
         if latest.all() or 2 * (latest & new).sum() < min(new.sum(), len(new) / count):
             return "the new campaigns", new
