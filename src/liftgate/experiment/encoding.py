@@ -94,8 +94,9 @@ class Encoder:
         """
         optional = [feature.name for feature in self.optional_inputs]
         given = select(frame, [*(column.source for column in self.columns), *optional], optional)
-        dated = self.anchor and any(column.type == "date" for column in self.columns)
-        anchor_days = _anchor_days(given.get(self.anchor), frame.get(EXPORT_DAY), today) if dated else None
+        anchor_days = None
+        if self.anchor and any(column.type == "date" for column in self.columns):
+            anchor_days = _anchor_days(given.get(self.anchor), frame.get(EXPORT_DAY), today)
         encoded: list[NDArray[Any]] = []
         for column in self.columns:
             values = given[column.source]

@@ -42,7 +42,7 @@ class Written(BaseModel):
 
 def source_files(project: Project) -> dict[str, Path]:
     """Every file that a run reads, by its name in the snapshot."""
-    sources = {}
+    sources: dict[str, Path] = {}
     for kind in (DATA, EDGES):
         for name, table in _tables(project, kind).items():
             if not (parts := _parts(table)):
