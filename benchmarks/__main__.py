@@ -1,4 +1,7 @@
-"""`python -m benchmarks [NAME...] [--quick]` runs the benchmarks, each in a process of its own."""
+"""`python -m benchmarks [NAME...] [--quick]` runs the benchmarks, each in a process of its own.
+
+`python -m benchmarks.NAME --help` tells how to run a part of one.
+"""
 
 import argparse
 import subprocess

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from benchmarks.designs import DESIGNS, Draw
-from benchmarks.publish import markdown_table, publish
+from benchmarks.publish import Headline, markdown_table, publish, publish_headlines, published_table
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
 from liftgate.checks.balance import check_randomized_balance, measure_imbalance
@@ -145,6 +145,12 @@ def rates(runs: Iterable[dict[str, bool]], columns: Iterable[str], digits: int) 
     return [f"{raised[name] / tested[name]:.{digits}%}" if tested[name] else "–" for name in columns]
 
 
+def headlines() -> list[Headline]:
+    pooled = published_table("checks.md", "false-alarms")["all"]
+    result = f"{pooled['blocked']} of {pooled['runs']} simulated"
+    return [Headline("valid experiments blocked", result, "", "[Checks](docs/checks.md)")]
+
+
 def main(quick: bool = False) -> None:
     alarms, power, pooled = [], [], []
     for number, (name, design) in enumerate(DESIGNS.items()):
@@ -161,6 +167,8 @@ def main(quick: bool = False) -> None:
     alarms.append(["all", f"{len(pooled):,}", *rates(pooled, ALARMS, 2)])
     publish("checks.md", "false-alarms", markdown_table(["design", "runs", *ALARMS], alarms), quick=quick)
     publish("checks.md", "power", markdown_table(["design", "rows", *CHECKS], power), quick=quick)
+    if not quick:
+        publish_headlines(headlines())
 
 
 if __name__ == "__main__":

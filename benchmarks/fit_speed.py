@@ -1,7 +1,4 @@
-"""Fitting and scoring times against econml's five meta-learners. About seven minutes on two cores.
-
-Name sections to run only those: `python -m benchmarks.fit_speed million shapes growth`.
-"""
+"""Fitting and scoring times against econml's five meta-learners. About seven minutes on two cores."""
 
 import resource
 import sys
@@ -14,7 +11,14 @@ from multiprocessing import get_context
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.publish import markdown_table, publish
+from benchmarks.publish import (
+    Headline,
+    command_line,
+    markdown_table,
+    publish,
+    publish_headlines,
+    published_table,
+)
 from benchmarks.suites import Case, expit, large_trial
 from liftgate import UpliftModel
 from liftgate.regression.arrays import cores
@@ -96,13 +100,17 @@ def shapes(quick: bool) -> str:
     return markdown_table(["rows × features", "liftgate", "econml", "faster by"], table)
 
 
+def peak_gigabytes(who: int) -> float:
+    """Peak resident memory, which macOS counts in bytes and Linux in units of 1,024."""
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
 def fit_alone(rows: int) -> tuple[float, float]:
     """Seconds, and the process's peak memory in GB."""
     warm_up()
     case = large_trial(rows)
     seconds = timed(lambda: fit(case))[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6)
+    return seconds, peak_gigabytes(resource.RUSAGE_SELF)
 
 
 def growth(quick: bool) -> str:
@@ -117,17 +125,32 @@ def growth(quick: bool) -> str:
 
 
 # Growth goes first: a child's peak memory starts from its parent's.
-SECTIONS = {"growth": growth, "million": million, "shapes": shapes}
+PARTS = {"growth": growth, "million": million, "shapes": shapes}
 
 
-def main(quick: bool = False, sections: Sequence[str] = ()) -> None:
+def headlines() -> list[Headline]:
+    large = published_table("benchmarks.md", "fit-million")["liftgate"]["faster by"].strip("×")
+    small = published_table("benchmarks.md", "fit-shapes")["5,000 × 20"]["faster by"].strip("×")
+    return [
+        Headline(
+            "fitting 1,000,000 rows by 20",
+            f"{large} times as fast; {small} times at 5,000 rows",
+            "econml's five meta-learners",
+            "[Benchmarks](docs/benchmarks.md#speed)",
+        )
+    ]
+
+
+def main(quick: bool = False, parts: Sequence[str] = ()) -> None:
     warm_up()
-    for name, section in SECTIONS.items():
-        if name in sections or not sections:
-            if section is not growth:
+    for name, part in PARTS.items():
+        if name in parts or not parts:
+            if part is not growth:
                 fit_each_arm(large_trial(200))  # econml's imports
-            publish("benchmarks.md", f"fit-{name}", section(quick), quick=quick)
+            publish("benchmarks.md", f"fit-{name}", part(quick), quick=quick)
+    if not quick:
+        publish_headlines(headlines())
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv, [word for word in sys.argv[1:] if word in SECTIONS])
+    main(**command_line(__doc__, PARTS))

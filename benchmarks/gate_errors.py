@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.publish import markdown_table, publish
+from benchmarks.publish import Headline, markdown_table, publish, publish_headlines, published_table
 from liftgate import Experiment
 from liftgate.estimates import Estimates
 from liftgate.evaluation.effects import average_effects
@@ -217,6 +217,19 @@ def run_setting(setting, runs):
     ]
 
 
+def headlines() -> list[Headline]:
+    first = next_attempt(None, "0", np.zeros(1, dtype=np.uint64))
+    rates = [float(row["noise promoted"]) for row in published_table("gate.md", "gate-errors").values()]
+    return [
+        Headline(
+            "noise promoted at a first try",
+            f"{min(rates)}% to {max(rates)}% of the time",
+            f"an aim of {first.level(GATE.alpha):.1%}",
+            "[The gate](docs/gate.md#error-rates)",
+        )
+    ]
+
+
 def main(quick: bool = False, runs: int = RUNS, only: str = ""):
     results = {}
     for setting in (setting for setting in SETTINGS if only in setting.name):
@@ -226,6 +239,8 @@ def main(quick: bool = False, runs: int = RUNS, only: str = ""):
         header = ["setting (rows)", *next(iter(results.values()))[place]]
         rows = [[setting, *tables[place].values()] for setting, tables in results.items()]
         publish(page, name, markdown_table(header, rows), quick=quick or bool(only) or runs != RUNS)
+    if not quick:
+        publish_headlines(headlines())
 
 
 if __name__ == "__main__":

@@ -1,12 +1,19 @@
 """Held-out gain on three real experiments, over ten splits, against causalml. About six minutes."""
 
-import sys
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.publish import markdown_table, publish
+from benchmarks.publish import (
+    Headline,
+    command_line,
+    markdown_table,
+    publish,
+    publish_headlines,
+    published_table,
+)
 from benchmarks.suites import PUBLIC_DATA, Case
 from liftgate import UpliftModel, evaluate
 
@@ -32,6 +39,15 @@ EXPERIMENTS = {
         [],
     ),
 }
+PARTS = dict(zip(("hillstrom", "starbucks", "social-pressure"), EXPERIMENTS, strict=True))
+HEADER = (
+    "experiment",
+    "rows",
+    "liftgate (one holdout's standard error)",
+    "best peer",
+    "its gain",
+    "liftgate's lead (spread over splits)",
+)
 
 
 def load(name: str) -> Case:
@@ -63,22 +79,38 @@ def row(name: str, splits: int) -> tuple[str, ...]:
     return name, f"{len(case.y):,}", ours, best, f"{mean[best]:.2f}", difference
 
 
-def main(quick: bool = False) -> None:
-    names = [name for name, (file, *_) in EXPERIMENTS.items() if (PUBLIC_DATA / file).is_file()]
-    if not names:
-        print(f"Skipped: no public experiment is in {PUBLIC_DATA}. Set LIFTGATE_PUBLIC_DATA.")
-        return
-    rows = [row(names[0], 2)] if quick else [row(name, 10) for name in names]
-    header = [
-        "experiment",
-        "rows",
-        "liftgate (one holdout's standard error)",
-        "best peer",
-        "its gain",
-        "liftgate's lead (spread over splits)",
+def headlines() -> list[Headline]:
+    leads, distances = [], []
+    for cells in published_table("benchmarks.md", "real-data").values():
+        _, _, ours, _, theirs, difference = cells.values()
+        lead, standard_error = float(difference.split()[0]), float(ours.split()[1].strip("()"))
+        leads.append(lead / float(theirs))
+        distances.append(abs(lead) / standard_error)
+    return [
+        Headline(
+            "gain on three real experiments",
+            f"{min(leads):+.0%} to {max(leads):+.0%}, at most {max(distances):.1f} standard errors apart",
+            "causalml's best learner on each",
+            "[Benchmarks](docs/benchmarks.md#real-experiments)",
+        )
     ]
-    publish("benchmarks.md", "real-data", markdown_table(header, rows), quick=quick)
+
+
+def main(quick: bool = False, parts: Sequence[str] = ()) -> None:
+    """An experiment that this run leaves out keeps its published row."""
+    names = [PARTS[part] for part in parts or PARTS]
+    names = [name for name in names if (PUBLIC_DATA / EXPERIMENTS[name][0]).is_file()]
+    if not names:
+        print(f"Skipped: no such experiment is in {PUBLIC_DATA}. Set LIFTGATE_PUBLIC_DATA.")
+        return
+    if quick:
+        print(markdown_table(HEADER, [row(names[0], 2)]))
+        return
+    rows = {name: [*cells.values()] for name, cells in published_table("benchmarks.md", "real-data").items()}
+    rows |= {name: row(name, 10) for name in names}
+    publish("benchmarks.md", "real-data", markdown_table(HEADER, rows.values()))
+    publish_headlines(headlines())
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv)
+    main(**command_line(__doc__, PARTS))
