@@ -152,10 +152,12 @@ gate:
 targeting:
   # What one unit of improvement in the outcome is worth: a number, or the column that holds it.
   value: 30.0
-  # The cost of each send: a number, or `{arm: cost}`.
+  # The cost of each send: a number or a column, or one of those for each arm, as `{arm: cost}`.
   cost: 0.5
-  # The cost when a treated unit converts, or per unit of a numeric outcome: a number, or `{arm: cost}`.
+  # The cost when a treated unit converts, or per unit of a numeric outcome. It is given as `cost` is.
   redemption_cost: 5.0
+  # The treatments that are now on offer. Null: those of the newest campaign.
+  arms: null
   # The most units to treat.
   budget: null
   # The most money to spend, over all arms.

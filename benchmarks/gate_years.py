@@ -53,7 +53,7 @@ class Gate:
             self.champion = None
 
     def value(self, truth):
-        return self.champion.reach @ truth if self.champion else truth[0] * (self.fallback.uplift["1"] > 0)
+        return self.champion.reach @ truth if self.champion else truth[0] * bool(self.fallback.sends)
 
 
 def rivals():

@@ -119,5 +119,5 @@ class Run:
             cross_fit_sample(self.data, PARAMS.targeting, 0, rows) for rows in (None, self.held_out)
         )
         estimates = self.model.estimate(self.data.frame.iloc[part.rows])
-        holdout = Holdout(part.rows, part.robust.propensity, part.robust.means, estimates)
+        holdout = Holdout(part.rows, part.robust.propensity, part.robust.means, part.audience, estimates)
         return RunEvaluation(summarize(self.data, whole, {}), holdout)

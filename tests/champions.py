@@ -5,8 +5,8 @@ from functools import cache
 from ruamel.yaml import YAML
 
 from liftgate import UpliftModel, simulate
-from liftgate.estimates import AverageEffects
 from liftgate.io.files import write_text
+from liftgate.policy.untargeted import AverageEffects
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record

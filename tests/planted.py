@@ -5,7 +5,10 @@ import pandas as pd
 
 from liftgate.estimates import Estimates
 from liftgate.params.data import Feature, Roles
+from liftgate.params.load import parse
+from liftgate.params.targeting import TargetingParams
 from liftgate.policy.distribution import ScoreDistribution
+from liftgate.policy.policy import Policy
 
 
 def planted_units(rows, arms=("a",), seed=0):
@@ -14,13 +17,18 @@ def planted_units(rows, arms=("a",), seed=0):
     return pd.DataFrame({"id": np.arange(rows) + 1, "base": random.uniform(0.2, 0.6, rows), **effects})
 
 
+def score_table(model, frame, explore=None, campaign=None, **targeting):
+    params = parse(TargetingParams, targeting, "targeting")
+    return Policy(model, params, explore=explore, campaign=campaign).table(frame)
+
+
 class Planted:
     """Reads its estimates from the columns of `planted_units`, and support from `overlap` if it is there."""
 
     optional_inputs = ()
 
     def __init__(self, arms=("a",), seed=0, lower_is_better=False, binary=True):
-        self.arms, self.seed = ("control", *arms), seed
+        self.arms, self.offered, self.seed = ("control", *arms), tuple(arms), seed
         self.roles = Roles(treatment="arm", outcome="y", id="id", lower_is_better=lower_is_better)
         self.inputs = tuple(Feature(name=n, type="number") for n in ("base", *(f"effect_{a}" for a in arms)))
         self.calibration = ScoreDistribution.of(

@@ -27,7 +27,9 @@ def stored_classes(annotations=ROOTS, found=None):
             stored_classes(get_args(kind), found)
         elif isinstance(kind, type) and kind not in found:
             if issubclass(kind, BaseModel):
-                found[kind] = {name: field.annotation for name, field in kind.model_fields.items()}
+                found[kind] = {
+                    name: field.annotation for name, field in kind.model_fields.items() if not field.exclude
+                }
             elif dataclasses.is_dataclass(kind):
                 hints = get_type_hints(kind)
                 found[kind] = {field.name: hints[field.name] for field in dataclasses.fields(kind)}

@@ -1,11 +1,10 @@
 """What a model says about some units, before any money or budget is applied."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 
 @dataclass(frozen=True)
@@ -32,19 +31,15 @@ class Estimates:
             self.arms, self.uplift[rows], self.baseline[rows], self.supported[rows], self.sign, by_arm
         )
 
+    def only(self, arms: Sequence[str]) -> "Estimates":
+        """For some of the arms, in the order given."""
+        if tuple(arms) == self.arms:
+            return self
+        places = [self.arms.index(arm) for arm in arms]
+        narrow = Estimates(tuple(arms), self.uplift[:, places], self.baseline, self.supported, self.sign)
+        return narrow if self.arm_support is None else narrow.within(self.arm_support[:, places])
 
-class AverageEffects(BaseModel):
-    """What is known without a model: every unit gets each arm's average. It stands in for a champion."""
-
-    model_config = ConfigDict(frozen=True)
-
-    uplift: dict[str, float]  # by treatment arm
-    baseline: float
-    sign: int = 1
-
-    def estimate(self, frame: pd.DataFrame) -> Estimates:
-        rows = len(frame)
-        uplift = np.tile(list(self.uplift.values()), (rows, 1))
-        return Estimates(
-            tuple(self.uplift), uplift, np.full(rows, self.baseline), np.ones(rows, bool), self.sign
-        )
+    def within(self, support: NDArray[np.bool_]) -> "Estimates":
+        """Supported only where `support`, units × arms, holds too."""
+        by_arm = self.supported_by_arm & support
+        return replace(self, supported=np.asarray(by_arm.any(axis=1)), arm_support=by_arm)

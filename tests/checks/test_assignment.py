@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checked import alarms, assumptions, experiment, findings, trial
-from planted import Planted, planted_units
+from planted import Planted, planted_units, score_table
 from scipy import stats
 
 from liftgate import evaluate
@@ -13,7 +13,6 @@ from liftgate.checks.randomization import ArmTest, two_sided
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.survey import Survey
 from liftgate.errors import InputError
-from liftgate.policy.table import score_table
 
 FRAME = trial()
 NOISE = np.random.default_rng(1).normal(size=len(FRAME))

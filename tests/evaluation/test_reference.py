@@ -1,6 +1,7 @@
 """Every figure against a slow, obvious version of itself, and every error against the jackknife."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +16,7 @@ from liftgate.evaluation.ranking import DEPTHS, Curve
 from liftgate.evaluation.sample import EvaluationSample
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.params.targeting import TargetingParams
-from liftgate.policy.choice import costs
+from liftgate.policy.money import Money
 
 ARMS = ("none", "a", "b")
 
@@ -32,7 +33,10 @@ def make_entry(seed, rows, *, arms=2, levels=None, clusters=None, sign=1, noise=
     groups = None if clusters is None else np.arange(rows) * clusters // rows
     robust = AipwScores(ARMS[:arms], sign, w, y, propensity, means, groups)
     ties = random.integers(0, 2**63, rows).astype(np.uint64)
-    sample = EvaluationSample(robust, np.arange(rows), TargetingParams(**money), rows, None, ties)
+    params, offered = TargetingParams(**money), ARMS[1:arms]
+    sample = EvaluationSample(
+        robust, np.arange(rows), params, rows, Money.of(params, offered, pd.DataFrame()), ties, offered
+    )
     return ScoredModel(sample, Estimates(ARMS[1:arms], uplift, means[0], np.ones(rows, bool), sign))
 
 
@@ -173,9 +177,10 @@ def test_ate_and_att_match_their_formulas(no_floor):
 def test_money_is_priced_as_scoring_prices_it(sign):
     money = {"value": 8, "cost": {"a": 1, "b": 2}, "redemption_cost": {"a": 0.5, "b": 0}, "budget": 40}
     entry = make_entry(5, 200, arms=3, sign=sign, **money)
-    scores, params = potential(entry.sample.robust), entry.sample.params
+    scores = potential(entry.sample.robust)
     truth = Estimates(ARMS[1:], sign * (scores[1:] - scores[0]).T, scores[0], np.ones(200, bool), sign)
-    real, choice = 8 * truth.uplift - costs(truth, params), entry.sample.choice(entry.estimates)
+    redeemers = scores[1:].T if sign > 0 else 1 - scores[1:].T
+    real, choice = 8 * truth.uplift - [1, 2] - redeemers * [0.5, 0], entry.choice
     own, profit = real[np.arange(200), choice.arm], profit_by_depth(entry)
     treated = np.flatnonzero(entry.policy)
 

@@ -3,14 +3,14 @@
 import pytest
 from gated import failed
 
-from liftgate.estimates import AverageEffects
 from liftgate.evaluation.intervals import Interval
-from liftgate.evaluation.results import Untargeted
+from liftgate.evaluation.results import UntargetedValues
 from liftgate.findings import Finding
 from liftgate.gate.decision import Decision, decide
 from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
 from liftgate.gate.spending import AlphaSpending
 from liftgate.params.gate import GateParams
+from liftgate.policy.untargeted import AverageEffects
 
 BLOCKING = Finding(name="sutva.units", status="fail", message="")
 
@@ -34,7 +34,7 @@ def duel(auuc=0, value=0, new_share=0, se=0.01):
 def untargeted(worth=4):
     effects = AverageEffects(uplift={"mail": worth / 100}, baseline=0.1)
     arm = "mail" if worth > 2 else None
-    return Untargeted(arm=arm, values={"mail": z(worth)}, share={"mail": 1}, effects=effects)
+    return UntargetedValues(arm=arm, values={"mail": z(worth)}, share={"mail": 1}, effects=effects)
 
 
 def recent(champion=None, challenger=None, worth=4):

@@ -33,7 +33,7 @@ def test_a_first_model_is_promoted_for_a_real_ranking():
 def test_with_nothing_to_target_the_fallback_treats_all_only_if_that_pays(average, cost, treats):
     evidence, decision = gate(dated(month(1, average=average, slope=0)), targeting={"cost": cost})
     assert "gain" in failed(decision)
-    assert (evidence.untargeted.arm == "1") == (decision.fallback.uplift["1"] > cost) == treats
+    assert (evidence.untargeted.arm == "1") == (decision.fallback.sends == ("1",)) == treats
 
 
 def test_the_same_model_again_does_not_replace_itself(champion):
@@ -82,7 +82,7 @@ def test_an_export_with_shuffled_outcomes_leaves_the_champion_in_place(champion)
         (lambda f: f.rename(columns={"y": "paid"}), {"outcome": "paid"}, "its outcome is 'y'"),
         (lambda f: f, {"lower_is_better": True}, "trained to raise"),
         (lambda f: f, {"control": "1"}, "its control is '0'"),
-        (lambda f: f.assign(w=f["w"] * (1 + f.index % 2)), {}, "its arms are '0', '1'"),
+        (lambda f: f.assign(w=f["w"] * 2), {}, "its arms are '0', '1'"),
         (lambda f: f.drop(columns="habit"), {}, "needs the columns 'habit'"),
     ],
 )

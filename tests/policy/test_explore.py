@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import Planted, planted_units
+from planted import Planted, planted_units, score_table
 
 from liftgate.errors import InputError
 from liftgate.experiment.arms import declared_probabilities
-from liftgate.policy.table import score_table
 
 MODEL = Planted(("a", "b"))
 COST = {"control": 0, "a": 0.2, "b": 1.0}

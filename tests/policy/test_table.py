@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import Planted, planted_units
+from planted import Planted, planted_units, score_table
 
 from liftgate.errors import InputError
 from liftgate.params.targeting import TargetingParams
+from liftgate.policy.policy import Policy
 from liftgate.policy.requests import Responder
-from liftgate.policy.table import score_table
 
 ONE, TWO = Planted(), Planted(("a", "b"))
 
@@ -167,7 +167,7 @@ def test_bad_options_are_refused_by_name(options, message):
 )
 def test_small_requests_use_up_the_limits_over_an_audience(limits):
     money = {"value": 30, "cost": {"a": 0.2, "b": 1}, "redemption_cost": 0.5} | limits
-    responder = Responder(TWO, TargetingParams(audience=20_000, **money))
+    responder = Responder(Policy(TWO, TargetingParams(audience=20_000, **money)))
     units = planted_units(20_000, "ab", seed=5).assign(worth=30.0)
     answers = pd.concat(responder.answer(units[start : start + 400]) for start in range(0, 20_000, 400))
     sent = answers[answers["treat"]]
@@ -179,6 +179,6 @@ def test_small_requests_use_up_the_limits_over_an_audience(limits):
 
 
 def test_one_request_never_exceeds_the_budget():
-    responder = Responder(ONE, TargetingParams(budget=100, audience=200))
+    responder = Responder(Policy(ONE, TargetingParams(budget=100, audience=200)))
     units = planted_units(2000)
     assert responder.answer(units).equals(score_table(ONE, units, budget=100))

@@ -13,6 +13,7 @@ from champions import MONEY, assert_same_scores, customers, make_project, set_ch
 
 from liftgate import UpliftModel, simulate
 from liftgate.params.targeting import TargetingParams
+from liftgate.policy.policy import Policy
 from liftgate.policy.requests import Responder
 from liftgate.serving.protocol import MAX_BYTES, MAX_ROWS
 
@@ -145,7 +146,7 @@ def test_a_budget_with_no_audience_is_spread_over_one_whole_campaign():
     """The effect is weak, so that a model's folds disagree and would mislead the cut-off."""
     train, _ = simulate(12_000, effect=0.2).experiment().split()
     model = UpliftModel(learners=["t"], outcomes="additive").fit(train)
-    responder, later = Responder(model, TargetingParams(budget=600)), customers(24_000)
+    responder, later = Responder(Policy(model, TargetingParams(budget=600))), customers(24_000)
     treated = sum(responder.answer(later[start::20])["treat"].sum() for start in range(20))
     assert responder.cutoff.audience == 12_000
     error = (1 / (0.05 * len(train)) + 1 / 1200) ** 0.5

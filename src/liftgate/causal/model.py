@@ -29,8 +29,9 @@ from liftgate.params.checks import ChecksParams
 from liftgate.params.data import Feature, Roles
 from liftgate.params.load import parse
 from liftgate.params.model import LEARNERS, ModelParams
+from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.distribution import ScoreDistribution, distribution_rows
-from liftgate.policy.table import score_table
+from liftgate.policy.policy import Policy
 from liftgate.regression.arrays import Mask, thinned
 
 UNITS_FILE = "units.npz"
@@ -164,9 +165,42 @@ class UpliftModel:
         """The estimates of every learner, and last of the stack."""
         return self._estimate(frame, [*self.learners, STACK])
 
-    def predict(self, frame: pd.DataFrame | Experiment, **options: Any) -> pd.DataFrame:
-        """A row of scores per row, on the same index. `options` are targeting's, such as `budget`."""
-        return score_table(self, _table(frame), **options)
+    def predict(
+        self,
+        frame: pd.DataFrame | Experiment,
+        *,
+        value: Amount = 1.0,
+        cost: Cost = 0.0,
+        redemption_cost: Cost = 0.0,
+        budget: int | None = None,
+        spend: float | None = None,
+        audience: int | None = None,
+        eligible: str | None = None,
+        arms: Sequence[str] | None = None,
+        uplift_threshold: float | None = None,
+        baseline_threshold: float | None = None,
+        explore: float | None = None,
+        campaign: str | None = None,
+    ) -> pd.DataFrame:
+        """A row of scores per row of `frame`, on the same index, with whom to treat.
+
+        Args:
+            value: What one unit of improvement in the outcome is worth: a number or a column.
+            cost: The cost of each send: a number or a column, or a dict of those by arm.
+            redemption_cost: The cost when a treated unit converts, given in the same way.
+            budget: The most units to treat.
+            spend: The most money to spend.
+            audience: Unused, since `frame` is the audience. It lets params' `targeting` be passed whole.
+            eligible: The column that says who may be treated.
+            arms: The treatments on offer; by default those of the newest campaign in training.
+            uplift_threshold: Uplift above this is `persuadable`, and below minus this `sleeping_dog`.
+            baseline_threshold: The baseline that parts `sure_thing` from `lost_cause`.
+            explore: The share of units that get an arm at random, for the next model to learn from.
+            campaign: A name that seeds those draws; by default today's date.
+        """
+        given = {name: one for name, one in locals().items() if name in TargetingParams.model_fields}
+        params = parse(TargetingParams, given, "targeting")
+        return Policy(self, params, explore=explore, campaign=campaign).table(_table(frame))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
         """By category, the rows whose level was rare or absent in training."""
@@ -215,6 +249,11 @@ class UpliftModel:
     def arms(self) -> tuple[str, ...]:
         """The control first."""
         return self._fit.arms
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The treatments that ran in the newest campaign."""
+        return self.arms[1:]
 
     @property
     def roles(self) -> Roles:

@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 PerRow = Floats | float
 
 FLOOR_REACH = 3.0  # a variance estimate may fall short of the truth by this many of its own standard errors
-SMALL_SLICE = 0.25  # of the rows
+SMALL_SLICE = 0.25  # of the rows; in a larger slice, an absence of events is no accident
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ def effect_of(arm: int | Codes) -> Contrast:
 
 @dataclass(frozen=True)
 class AipwScores:
-    """An experiment's rows with their cross-fitted nuisances. Matrices are arms × rows."""
+    """An experiment's rows with their cross-fitted nuisances. Matrices are arms × rows.
+
+    A propensity of 0 says that the arm cannot be judged on that row, so no contrast may weigh it there.
+    """
 
     arms: tuple[str, ...]
     sign: int
@@ -84,9 +87,17 @@ class AipwScores:
         propensity, means = self.propensity.take(rows, axis=1), self.means.take(rows, axis=1)
         return type(self)(self.arms, self.sign, self.w[rows], self.y[rows], propensity, means, groups)
 
-    @property
-    def treatments(self) -> range:
-        return range(1, len(self.arms))
+    @cached_property
+    def ran(self) -> Mask:
+        return self.propensity > 0
+
+    @cached_property
+    def treatments(self) -> list[int]:
+        """Those that ran on some of these rows."""
+        return [arm for arm in range(1, len(self.arms)) if self.ran[arm].any()]
+
+    def where_ran(self, arm: int) -> Self:
+        return self if self.ran[arm].all() else self.take(self.ran[arm])
 
     @cached_property
     def units(self) -> int:
@@ -95,9 +106,10 @@ class AipwScores:
 
     @cached_property
     def units_by_arm(self) -> Codes:
+        judged = self._own_weight > 0
         if self.groups is None:
-            return np.bincount(self.w, minlength=len(self.arms))
-        pairs = pd.unique(self.groups * len(self.arms) + self.w)
+            return np.bincount(self.w[judged], minlength=len(self.arms))
+        pairs = pd.unique((self.groups * len(self.arms) + self.w)[judged])
         return np.bincount(pairs % len(self.arms), minlength=len(self.arms))
 
     def can_measure(self, contrast: Contrast) -> bool:
@@ -108,7 +120,7 @@ class AipwScores:
     def potential(self) -> Floats:
         """φ: each row's doubly robust score under each arm."""
         scores = self.means.copy()
-        scores.ravel()[self._own] += self._residuals / self._own_propensity
+        scores.ravel()[self._own] += self._residuals * self._own_weight
         return scores
 
     @cached_property
@@ -132,7 +144,7 @@ class AipwScores:
         share = np.count_nonzero(floor) / len(self)
         total = floor.sum()
         if share <= SMALL_SLICE:
-            total *= self.quietness(share, self.squares[floor != 0].sum())
+            total *= self.floor_inflation(share, self.squares[floor != 0].sum())
         return self.interval(estimate, float(sums @ sums), float(influence @ influence), total, share)
 
     def difference(self, first: Contrast, second: Contrast) -> Interval:
@@ -141,7 +153,7 @@ class AipwScores:
         gap = abs(self.measure(first).se - self.measure(second).se)
         return Interval.of(paired.estimate, max(paired.se, gap), paired.df)
 
-    def quietness(self, share: float, squares: float) -> float:
+    def floor_inflation(self, share: float, squares: float) -> float:
         """How many times less than the whole table a small slice varied, where that may be chance; else 1.
 
         The few rows that a budget reaches often hold no event at all, and would then seem to have no error.
@@ -176,7 +188,7 @@ class AipwScores:
         if arms not in self._pooled:
             squares = self.squares
             if 0 < len(arms) < len(self.arms):
-                squares = squares * (np.isin(self.w, arms) / self.propensity[list(arms)].sum(axis=0))
+                squares = squares * np.isin(self.w, arms) * _inverse(self.propensity[list(arms)].sum(axis=0))
             self._pooled[arms] = squares
         return self._pooled[arms]
 
@@ -190,23 +202,23 @@ class AipwScores:
         return self.y - self.means.take(self._own)
 
     @cached_property
-    def _own_propensity(self) -> Floats:
-        return self.propensity.take(self._own)
+    def _own_weight(self) -> Floats:
+        return _inverse(self.propensity.take(self._own))
 
     @cached_property
     def _inverse_propensity(self) -> Floats:
-        return 1 / self.propensity
+        return _inverse(self.propensity)
 
     @cached_property
     def _events(self) -> float:
         """The effective number of events in the poorest arm: about its count of the rarer outcome."""
-        spreads = [(self.squares * inverse, inverse) for inverse in self._inverse_propensity]
+        spreads = [(self.squares * inverse, inverse) for inverse in self._inverse_propensity if inverse.any()]
         return float(min(spread.sum() ** 2 / ((spread * spread) @ inv or 1) for spread, inv in spreads))
 
     @cached_property
     def _degrees_of_freedom(self) -> float:
         """Satterthwaite's: C − 1 for C like clusters, fewer when they differ in size or an arm has few."""
-        shares = self._own_propensity**-2.0
+        shares = self._own_weight**2
         if self.groups is not None:
             shares = np.asarray(np.bincount(self.groups, shares), np.float64)
         return float(max(shares.sum() ** 2 / (shares @ shares) - 1, 1))
@@ -216,6 +228,10 @@ def clusters_of(groups: Codes) -> Codes | None:
     """Renumber from 0, or None if no two rows share a group."""
     codes, distinct = pd.factorize(groups)
     return None if len(distinct) == len(groups) else np.asarray(codes)
+
+
+def _inverse(propensity: Floats) -> Floats:
+    return np.asarray(np.divide(1, propensity, out=np.zeros(propensity.shape), where=propensity > 0))
 
 
 def _scaled(values: PerRow, factor: PerRow) -> PerRow:

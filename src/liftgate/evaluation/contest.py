@@ -1,12 +1,13 @@
 """Judge models, or anyone's scores, on an experiment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from liftgate.errors import InputError, listing
+from liftgate.estimates import Estimates
 from liftgate.evaluation.adjustment import adjusted_for_scores, with_safe_features
 from liftgate.evaluation.aipw import Contrast, Mask
 from liftgate.evaluation.buckets import Cuts
@@ -19,7 +20,7 @@ from liftgate.evaluation.unseen import trained_on
 from liftgate.experiment.experiment import Experiment
 from liftgate.io.headers import select
 from liftgate.params.load import parse
-from liftgate.params.targeting import TargetingParams
+from liftgate.params.targeting import Amount, Cost, TargetingParams
 
 ALL_PAIRS_UP_TO = 6  # contestants; beyond that, each is compared with the first only
 
@@ -32,7 +33,14 @@ def evaluate(
     by: str | Iterable[str] | None = None,
     buckets: Cuts = 10,
     seed: int = 0,
-    **money: Any,
+    value: Amount = 1.0,
+    cost: Cost = 0.0,
+    redemption_cost: Cost = 0.0,
+    budget: int | None = None,
+    spend: float | None = None,
+    audience: int | None = None,
+    eligible: str | None = None,
+    arms: Sequence[str] | None = None,
 ) -> Evaluation:
     """The arms' effects, and each contestant's AUUC, gain, policy value and more, all with intervals.
 
@@ -40,11 +48,21 @@ def evaluate(
     an array, the name of a column, or a DataFrame with a column per arm. With several treatments, `arm` says
     which one plain scores are for. Rows that a model trained on are left out for every contestant.
     `by` names columns to show effects by. `buckets` is a number, or the scores between buckets.
-    `money` takes the keys of params' `targeting`, such as `value`, `cost` and `budget`.
+    `seed` fixes the folds of the nuisance models.
+
+    The rest say what a policy earns and may do, as under `targeting` in params.yaml: the `value` of one unit
+    of the outcome, the `cost` of a send and the `redemption_cost`; the `budget` and `spend` for an `audience`
+    of that many units; the column that says who is `eligible`; and the `arms` on offer.
     """
     contestants = {} if contestants is None else contestants
-    _refuse_misuse(data, contestants, money)
-    params, arm = parse(TargetingParams, money, "evaluate"), chosen_arm(data, arm)
+    _refuse_misuse(data, contestants)
+    arm = chosen_arm(data, arm)
+    money = {"value": value, "cost": cost, "redemption_cost": redemption_cost, "eligible": eligible}
+    limits = {"budget": budget, "spend": spend, "audience": audience, "arms": arms}
+    params = parse(TargetingParams, money | limits, "evaluate")
+    select(data.frame, params.columns)
+    if arm is not None and arm not in (params.arms or data.arms[1:]):
+        params = params.model_copy(update={"arms": (*(params.arms or data.arms[1:]), arm)})
     data.require_complete()
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
     unseen, seen = _unseen_by_all(data, contestants)
@@ -52,7 +70,7 @@ def evaluate(
     notices += [
         f"{name!r} scores only {listing(each.arms)}, so its gain is not measured against the other arms."
         for name, each in estimates.items()
-        if arm is None and len(each.arms) < len(data.arms) - 1
+        if arm is None and len(each.arms) < len(data.arms[1:])
     ]
 
     whole = require_sample(cross_fit_sample(data, params, seed), data)
@@ -66,14 +84,28 @@ def evaluate(
             "Judge it on the holdout from data.split(), or on a later experiment. If these rows are new "
             "and merely reuse ids or values, pass model.estimate(frame) in place of the model."
         )
-    entries = {name: ScoredModel(judged, each.take(judged.rows)) for name, each in estimates.items()}
+    entries = _on_shared_rows(judged, estimates, data)
     names = list(entries)
     pairs = [pair for pair in combinations(names, 2) if len(names) <= ALL_PAIRS_UP_TO or pair[0] == names[0]]
     by = [by] if isinstance(by, str) else () if by is None else by
     return summarize(data, whole, entries, by, buckets=buckets, pairs=pairs, notices=seen + notices)
 
 
-def _refuse_misuse(data: object, contestants: object, money: Mapping[str, Any]) -> None:
+def _on_shared_rows(
+    sample: EvaluationSample, estimates: Mapping[str, Estimates], data: Experiment
+) -> dict[str, ScoredModel]:
+    """Each contestant with its arms on offer, on the rows where all of them can be judged."""
+    arms = {name: [arm for arm in each.arms if arm in sample.offered] for name, each in estimates.items()}
+    for name, offered in arms.items():
+        if not offered:
+            raise InputError(f"{name!r} scores no arm that is on offer. Name those to judge, with arms=.")
+        sample = require_sample(sample.treatable(offered), data)
+    return {
+        name: ScoredModel(sample, each.take(sample.rows).only(arms[name])) for name, each in estimates.items()
+    }
+
+
+def _refuse_misuse(data: object, contestants: object) -> None:
     if not isinstance(data, Experiment):
         raise InputError(
             f"Expected an Experiment, not {type(data).__name__}. Wrap it: Experiment(frame, ...)."
@@ -82,15 +114,14 @@ def _refuse_misuse(data: object, contestants: object, money: Mapping[str, Any]) 
         raise InputError(
             'Name what is to be judged, as in evaluate(data, {"ours": model, "theirs": scores}).'
         )
-    if money.get("eligible") is not None:
-        raise InputError("eligible applies only when scoring. Make the Experiment of the eligible rows.")
 
 
 def require_sample(sample: EvaluationSample | None, data: Experiment) -> EvaluationSample:
     if sample is None:
         raise InputError(
             f"No effect can be measured: each of {listing(data.arms)} needs at least two independent units "
-            "that could have had any arm. Add data, or check the strata, cluster and propensity columns."
+            "that could have had it and are eligible. Add data, or check the columns for strata, clusters, "
+            "propensities and who is eligible."
         )
     return sample
 
@@ -110,7 +141,7 @@ def summarize(
     notices = list(notices)
     if left_out := len(data) - len(whole):
         notices.append(
-            f"{left_out:,} of {len(data):,} rows are left out: units like them almost never had some arm."
+            f"{left_out:,} of {len(data):,} rows are left out: the arms were not compared on their like."
         )
     differences = {pair: entries[pair[0]].less(entries[pair[1]]) for pair in pairs}
     groups = {

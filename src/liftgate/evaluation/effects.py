@@ -14,15 +14,16 @@ from liftgate.io.values import label_codes, label_text
 # A label is shown only when it stands for many people, so that grouping by an id names nobody.
 MIN_GROUP_ROWS = 50
 MIN_GROUP_UNITS = 10
-MAX_GROUPS = 60
-MAX_NUMBER_LABELS = 12
+MAX_GROUPS = 60  # about what a table can show
+MAX_NUMBER_LABELS = 12  # so that months stay apart
 POOLED, MISSING = "(other)", "(missing)"
 
 
 def average_effects(robust: AipwScores) -> dict[str, Effect]:
     effects = {}
     for arm in robust.treatments:
-        ate, att = robust.measure(effect_of(arm)), _effect_on_treated(robust, arm)
+        ran = robust.where_ran(arm)
+        ate, att = ran.measure(effect_of(arm)), _effect_on_treated(ran, arm)
         effects[robust.arms[arm]] = Effect(
             ate=ate.estimate,
             ate_se=ate.se,
@@ -36,8 +37,10 @@ def average_effects(robust: AipwScores) -> dict[str, Effect]:
 
 def _effect_on_treated(robust: AipwScores, arm: int) -> Interval:
     """Σψ/n_a with ψ = ([w = a] − [w = 0]·e_a/e_0)(y − m_0) = e_a·Γ + ([w = a] − e_a)(m_a − m_0)."""
-    treated, chance = 1.0 * (robust.w == arm), robust.propensity[arm]
-    psi = effect_of(arm) * chance + Contrast({}, (treated - chance) * (robust.means[arm] - robust.means[0]))
+    treated, propensity = 1.0 * (robust.w == arm), robust.propensity[arm]
+    psi = effect_of(arm) * propensity + Contrast(
+        {}, (treated - propensity) * (robust.means[arm] - robust.means[0])
+    )
     return ratio(robust, psi, Contrast({}, treated))
 
 
@@ -53,6 +56,10 @@ def measure_if_possible(robust: AipwScores, contrast: Contrast) -> Interval | No
     return robust.measure(contrast) if robust.can_measure(contrast) else None
 
 
+def _effect_if_possible(robust: AipwScores, arm: int) -> Interval | None:
+    return measure_if_possible(robust.where_ran(arm), effect_of(arm)) if arm in robust.treatments else None
+
+
 def effects_by(robust: AipwScores, column: pd.Series, *, ranges: bool = True) -> tuple[GroupEffect, ...]:
     """Effects by a column's values. With `ranges`, dates go by month and numbers of many values by fifths."""
     codes, labels = _groups_of(column, ranges)
@@ -61,7 +68,7 @@ def effects_by(robust: AipwScores, column: pd.Series, *, ranges: bool = True) ->
     for code, rows in rows_by_code(codes):
         part = robust.take(rows)
         if len(part) >= MIN_GROUP_ROWS:
-            effects = {part.arms[arm]: measure_if_possible(part, effect_of(arm)) for arm in part.treatments}
+            effects = {part.arms[arm]: _effect_if_possible(part, arm) for arm in robust.treatments}
             groups.append(GroupEffect(label=labels[code], rows=len(part), effects=effects))
     return tuple(groups)
 

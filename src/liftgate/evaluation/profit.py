@@ -9,18 +9,21 @@ from liftgate.evaluation.effects import MIN_GROUP_ROWS, measure_if_possible, row
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.ranking import DEPTHS, Curve, Ranking
 from liftgate.evaluation.results import Deployed, Profit, ProfitPoint, Segment
-from liftgate.evaluation.sample import EvaluationSample, is_priced
+from liftgate.evaluation.sample import EvaluationSample
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.experiment import Experiment
 from liftgate.io.values import label_codes
 from liftgate.policy.distribution import SEGMENTS, ScoreDistribution
 
 
-def profit_by_depth(entry: ScoredModel) -> Profit:
+def profit_by_depth(scored: ScoredModel) -> Profit:
     """Down the list that `liftgate score` would write: by net value, each unit with its best arm."""
-    sample, robust, choice = entry.sample, entry.sample.robust, entry.sample.choice(entry.estimates)
-    arm, best = sample.codes(entry.estimates)[choice.arm], _best_arm(sample)
-    ranking = Ranking(np.where(entry.estimates.supported, choice.net_value, -np.inf))
+    # Today's list can be forecast only from the rows on which all of its arms ran.
+    ran = scored.sample.robust.ran[scored.codes]
+    scored = scored.part(np.asarray(ran.all(axis=0))) or scored.part(ran[ran.sum(axis=1).argmax()]) or scored
+    sample, robust, choice = scored.sample, scored.sample.robust, scored.choice
+    arm, best = scored.codes[choice.arm], _best_arm(sample, sample.treatments)
+    ranking = Ranking(np.where(scored.estimates.supported, choice.net_value, -np.inf))
     profit = Curve(robust, ranking, sample.profit(arm), sample.profit(best))
     columns = {
         "extra_outcomes": Curve(robust, ranking, sample.outcomes(arm)).points(),
@@ -33,11 +36,11 @@ def profit_by_depth(entry: ScoredModel) -> Profit:
         _totals(depth, sample.audience, {name: column[place] for name, column in columns.items()})
         for place, depth in enumerate(DEPTHS)
     ]
-    chosen, sent = _chosen(entry, best), np.bincount(entry.policy, minlength=len(robust.arms))[1:]
+    chosen, sent = _chosen(scored, best), np.bincount(scored.policy, minlength=len(robust.arms))[1:]
     by_arm = np.diff((sent.cumsum() * chosen.customers / max(sent.sum(), 1)).round(), prepend=0)
     return Profit(
         audience=sample.audience,
-        priced=is_priced(sample.params),
+        priced=sample.params.priced,
         targeting=sample.params,
         arm=robust.arms[best],
         everyone=robust.measure(sample.profit(best)).times(sample.audience),
@@ -47,16 +50,16 @@ def profit_by_depth(entry: ScoredModel) -> Profit:
     )
 
 
-def _chosen(entry: ScoredModel, best: int) -> ProfitPoint:
-    sample, treated = entry.sample, np.count_nonzero(entry.policy)
+def _chosen(scored: ScoredModel, best: int) -> ProfitPoint:
+    sample, treated = scored.sample, np.count_nonzero(scored.policy)
     depth, exact = treated / len(sample), 1.0
     if treated and treated == sample.limits.budget and (budget := sample.params.budget):
         # These rows' share of the budget was rounded, but the totals are for the budget itself.
         exact = min(budget / sample.audience, 1) / depth
-    depth, profit = depth * exact, entry.profit * exact
+    depth, profit = depth * exact, scored.profit * exact
     contrasts = {
-        "extra_outcomes": sample.outcomes(entry.policy) * exact,
-        "cost": sample.cost(entry.policy) * exact,
+        "extra_outcomes": sample.outcomes(scored.policy) * exact,
+        "cost": sample.cost(scored.policy) * exact,
         "profit": profit,
         "over_everyone": profit - sample.profit(best),
     }
@@ -76,38 +79,42 @@ def deployed_policies(data: Experiment, whole: EvaluationSample) -> tuple[Deploy
     campaign = np.zeros(len(whole), dtype=np.intp) if codes is None else codes[whole.rows] + 1
     found = []
     for code, rows in rows_by_code(campaign):
-        chances = data.declared_propensity[whole.rows[rows]]
-        varied = len(rows) >= MIN_GROUP_ROWS and np.ptp(chances, axis=0).max() > 0.01
+        propensities = data.declared_propensity[whole.rows[rows]]
+        varied = len(rows) >= MIN_GROUP_ROWS and np.ptp(propensities, axis=0).max() > 0.01
         if varied and (sample := whole.part(campaign == code)):
-            found.append(_deployed(sample, chances, [None, *labels][code]))
+            found.append(_deployed(sample, propensities, [None, *labels][code]))
     return tuple(found)
 
 
-def _deployed(sample: EvaluationSample, chances: Floats, campaign: str | None) -> Deployed:
+def _deployed(sample: EvaluationSample, propensities: Floats, campaign: str | None) -> Deployed:
     def mixed(of_arm: Callable[[int], Contrast], shares: Floats) -> Contrast:
         return sum((of_arm(arm) * shares.T[arm] for arm in sample.robust.treatments), Contrast({}))
 
-    profit = mixed(sample.profit, chances)
+    profit = mixed(sample.profit, propensities)
     contrasts = {
-        "extra_outcomes": mixed(sample.outcomes, chances),
+        "extra_outcomes": mixed(sample.outcomes, propensities),
         "profit": profit,
-        "over_everyone": profit - sample.profit(_best_arm(sample)),
-        "over_random": profit - mixed(sample.profit, chances.mean(axis=0)),
+        "over_everyone": profit - sample.profit(_best_arm(sample, sample.robust.treatments)),
+        "over_random": profit - mixed(sample.profit, propensities.mean(axis=0)),
     }
     totals = {name: sample.robust.measure(each).times(len(sample)) for name, each in contrasts.items()}
-    return Deployed(campaign=campaign, rows=len(sample), treated_share=1 - chances[:, 0].mean(), **totals)
+    return Deployed(
+        campaign=campaign, rows=len(sample), treated_share=1 - propensities[:, 0].mean(), **totals
+    )
 
 
-def _best_arm(sample: EvaluationSample) -> int:
-    return max(sample.robust.treatments, key=lambda arm: sample.robust.values(sample.profit(arm)).mean())
+def _best_arm(sample: EvaluationSample, arms: list[int]) -> int:
+    """The most profitable of those that ran on the most rows."""
+    robust = sample.robust
+    return max(arms, key=lambda arm: (robust.ran[arm].sum(), robust.values(sample.profit(arm)).mean()))
 
 
-def measure_segments(entry: ScoredModel, calibration: ScoreDistribution) -> tuple[Segment, ...]:
+def measure_segments(scored: ScoredModel, distribution: ScoreDistribution) -> tuple[Segment, ...]:
     """Whether the units that the model calls persuadable really were, and so on."""
-    sample, estimates, choice = entry.sample, entry.estimates, entry.sample.choice(entry.estimates)
+    sample, estimates, choice = scored.sample, scored.estimates, scored.choice
     predicted = estimates.uplift[np.arange(len(sample)), choice.arm]
-    uplift = sample.outcomes(sample.codes(estimates)[choice.arm])
-    places = calibration.segments(predicted, estimates.baseline, sample.params)
+    uplift = sample.outcomes(scored.codes[choice.arm])
+    places = distribution.segments(predicted, estimates.baseline, sample.params)
     segments = []
     for place, name in enumerate(SEGMENTS):
         rows = np.flatnonzero(places == place)

@@ -130,7 +130,7 @@ class Curve:
         floors = np.einsum("ac,abc,bc->c", weights, self._noise, weights)
         share = self._sizes[floors > 0].sum() / len(self._robust)
         by_unit, by_row = self._products @ influence @ influence
-        floor = floors.sum() * self._robust.quietness(share, self._squares[floors > 0].sum())
+        floor = floors.sum() * self._robust.floor_inflation(share, self._squares[floors > 0].sum())
         return self._robust.interval(estimate, by_unit, by_row, floor, share)
 
 

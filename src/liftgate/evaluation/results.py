@@ -4,9 +4,9 @@ An effect is always treated minus control. Uplift, AUUC, gain and value are impr
 outcome is better, they count its fall. Figures are per unit of the population unless they say otherwise.
 """
 
-from liftgate.estimates import AverageEffects
 from liftgate.evaluation.intervals import Interval, Result
 from liftgate.params.targeting import TargetingParams
+from liftgate.policy.untargeted import AverageEffects
 
 
 class Effect(Result):
@@ -81,13 +81,13 @@ class Comparison(Result):
     policy_value: Interval
 
 
-class Untargeted(Result):
-    """What can be done without a model."""
+class UntargetedValues(Result):
+    """What can be earned without a model, per unit that may be treated."""
 
     arm: str | None  # the best one that is shown to be worth its cost; None means treat nobody
     values: dict[str, Interval]  # by arm: the net value of giving it to all, or at random within the budget
     share: dict[str, float]  # by arm: how many the budget reaches
-    effects: AverageEffects  # what scoring uses with no champion; an arm of unsettled worth has no uplift
+    effects: AverageEffects  # what scoring uses with no champion
 
 
 class ProfitPoint(Result):
@@ -145,7 +145,7 @@ class Evaluation(Result):
     effects: dict[str, Effect]
     groups: dict[str, tuple[GroupEffect, ...]]  # by column
     campaigns: tuple[GroupEffect, ...]
-    untargeted: Untargeted
+    untargeted: UntargetedValues
     models: dict[str, ModelResult]
     comparisons: tuple[Comparison, ...]
     notices: tuple[str, ...] = ()

@@ -1,12 +1,12 @@
 """The evaluation of a run: effects on all rows, and each learner on the holdout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from liftgate.estimates import AverageEffects, Estimates
+from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import Codes, Floats, Mask
 from liftgate.evaluation.contest import require_sample, summarize
 from liftgate.evaluation.profit import deployed_policies, measure_segments, profit_by_depth
@@ -16,6 +16,7 @@ from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.experiment import Experiment
 from liftgate.io.files import write_json
 from liftgate.params.project import Params
+from liftgate.policy.untargeted import AverageEffects
 
 if TYPE_CHECKING:
     from liftgate.causal.model import UpliftModel
@@ -32,10 +33,12 @@ class Holdout:
     rows: Codes  # places in the whole table
     propensity: Floats
     means: Floats
+    audience: int  # the units in one campaign that may be treated
     estimates: Estimates  # the challenger's
 
     def sample(self, data: Experiment, params: Params) -> EvaluationSample:
-        return sample_of(data, params.targeting, self.rows, self.propensity, self.means)
+        sample = sample_of(data, params.targeting, self.rows, self.propensity, self.means)
+        return replace(sample, audience=self.audience, eligible=None)
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,7 @@ class RunEvaluation:
     def save(self, folder: Path) -> None:
         write_json(folder / RESULTS_FILE, self.evaluation.model_dump(mode="json"))
         arrays = {**vars(self.holdout), **vars(self.holdout.estimates)} if self.holdout else {}
-        arrays.pop("estimates", None)
-        arrays.pop("arm_support", None)
+        arrays = {name: array for name, array in arrays.items() if name != "estimates" and array is not None}
         np.savez(folder / ROWS_FILE, **arrays)
 
     @classmethod
@@ -61,14 +63,22 @@ class RunEvaluation:
             if not saved.files:
                 return cls(evaluation, None)
             arms, sign = tuple(saved["arms"].tolist()), int(saved["sign"])
-            estimates = Estimates(arms, saved["uplift"], saved["baseline"], saved["supported"], sign)
-            return cls(evaluation, Holdout(saved["rows"], saved["propensity"], saved["means"], estimates))
+            estimates = Estimates(
+                arms, saved["uplift"], saved["baseline"], saved["supported"], sign, saved.get("arm_support")
+            )
+            return cls(
+                evaluation,
+                Holdout(
+                    saved["rows"], saved["propensity"], saved["means"], int(saved["audience"]), estimates
+                ),
+            )
 
 
 def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params: Params) -> RunEvaluation:
     """`data` is the whole table. The holdout gets scores of its own, which no training row has touched."""
     whole = require_sample(cross_fit_sample(data, params.targeting, params.seed), data)
     sample = cross_fit_sample(data, params.targeting, params.seed, held_out & ~model.seen(data))
+    sample = sample and sample.treatable()
     extras: dict[str, object] = {"deployed": deployed_policies(data, whole)}
     if sample is None:
         notice = "The holdout has too few units in some arm, so no model could be judged."
@@ -76,7 +86,7 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         return RunEvaluation(evaluation.model_copy(update=extras), None)
 
     each = model.estimate_each(data.frame.iloc[sample.rows])
-    entries = {name: ScoredModel(sample, estimates) for name, estimates in each.items()}
+    entries = {name: ScoredModel(sample, estimates.only(sample.offered)) for name, estimates in each.items()}
     challenger = entries[CHALLENGER]
     pairs = [(CHALLENGER, name) for name in entries if name != CHALLENGER]
     evaluation = summarize(data, whole, entries, params.report.by, pairs=pairs)
@@ -85,5 +95,7 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         "segments": measure_segments(challenger, model.calibration),
         "segment_thresholds": tuple(model.calibration.thresholds(params.targeting)),
     }
-    holdout = Holdout(sample.rows, sample.robust.propensity, sample.robust.means, challenger.estimates)
+    holdout = Holdout(
+        sample.rows, sample.robust.propensity, sample.robust.means, sample.audience, challenger.estimates
+    )
     return RunEvaluation(evaluation.model_copy(update=extras), holdout)

@@ -1,23 +1,26 @@
 """The rows on which policies are judged, with AIPW scores in which no model under test has a say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from liftgate.causal.nuisance import cross_fit_nuisance
-from liftgate.errors import BlockedError, require_columns
-from liftgate.estimates import AverageEffects, Estimates
+from liftgate.errors import BlockedError
+from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, Floats, Mask, PerRow, clusters_of, effect_of
-from liftgate.evaluation.intervals import TAIL
-from liftgate.evaluation.results import Untargeted
+from liftgate.evaluation.intervals import TAIL, Interval
+from liftgate.evaluation.results import UntargetedValues
 from liftgate.evaluation.unseen import has_identical_rows, kinds_of
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import Hashes, mix
-from liftgate.io.values import as_numbers
+from liftgate.io.headers import select
 from liftgate.params.targeting import TargetingParams
-from liftgate.policy.choice import Choice, choose, costs
+from liftgate.policy.choice import Choice, arms_on_offer, choose
+from liftgate.policy.money import Money, redeemers
+from liftgate.policy.units import eligibility
+from liftgate.policy.untargeted import AverageEffects
 from liftgate.seeds import derive_seed
 
 
@@ -29,8 +32,10 @@ class EvaluationSample:
     rows: Codes  # their places in the experiment
     params: TargetingParams
     audience: int  # the number of units that the budget and the spend are for
-    value: Floats | None  # where params name a column; NaN for a unit that therefore cannot be treated
+    money: Money  # for every treatment of the experiment
     tie_breaks: Hashes
+    offered: tuple[str, ...]  # the treatments that a policy may send
+    eligible: Mask | None = None  # None where all are
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,14 +44,33 @@ class EvaluationSample:
         """Some of the rows; None if that leaves an arm too few units for anything to be measured."""
         part = self
         if not rows.all():
-            value = None if self.value is None else self.value[rows]
-            robust, tie_breaks = self.robust.take(rows), self.tie_breaks[rows]
-            part = replace(self, robust=robust, rows=self.rows[rows], value=value, tie_breaks=tie_breaks)
-        return part if part.robust.units_by_arm.min() >= 2 else None
+            part = replace(
+                self,
+                robust=self.robust.take(rows),
+                rows=self.rows[rows],
+                money=self.money.take(rows),
+                tie_breaks=self.tie_breaks[rows],
+                eligible=None if self.eligible is None else self.eligible[rows],
+            )
+        ran = part.robust.treatments
+        return part if ran and part.robust.units_by_arm[[0, *ran]].min() >= 2 else None
 
-    def codes(self, estimates: Estimates) -> Codes:
-        """The experiment's number for each of the estimates' arms."""
-        return np.array([self.robust.arms.index(arm) for arm in estimates.arms])
+    def treatable(self, arms: Sequence[str] | None = None) -> "EvaluationSample | None":
+        """The rows on which a list is judged: eligible ones, where one of `arms` ran and has known money."""
+        codes = self.codes(self.offered if arms is None else arms)
+        may = np.broadcast_to(self.money.known[:, codes - 1].any(axis=1), len(self))
+        may = may if self.eligible is None else may & self.eligible
+        part = self.part(may & self.robust.ran[codes].any(axis=0))
+        return part and replace(part, audience=max(round(self.audience * may.mean()), 1), eligible=None)
+
+    @property
+    def treatments(self) -> list[int]:
+        """Those on offer that ran on some of these rows."""
+        return [arm for arm in self.robust.treatments if self.robust.arms[arm] in self.offered]
+
+    def codes(self, arms: Sequence[str]) -> Codes:
+        """The experiment's number for each of these arms."""
+        return np.array([self.robust.arms.index(arm) for arm in arms], dtype=np.intp)
 
     @property
     def limits(self) -> TargetingParams:
@@ -54,27 +78,30 @@ class EvaluationSample:
         return self.params.scaled(len(self) / self.audience)
 
     def choice(self, estimates: Estimates) -> Choice:
-        """What `liftgate score` would do with these rows."""
-        return choose(estimates, self.limits, self.tie_breaks, self.value)
-
-    def policy(self, estimates: Estimates) -> Codes:
-        choice = self.choice(estimates)
-        return np.asarray(self.codes(estimates)[choice.arm] * choice.treat)
+        """What `liftgate score` would do with these rows, if each could have only the arms that ran on it."""
+        codes = self.codes(estimates.arms)
+        ran, money = self.robust.ran[codes].T, self.money.only(codes - 1)
+        return choose(
+            estimates, money, self.limits, self.tie_breaks, self.eligible, None if ran.all() else ran
+        )
 
     def outcomes(self, policy: int | Codes) -> Contrast:
-        return effect_of(policy) * (self.robust.sign * self._treatable)
+        return effect_of(policy) * (self.robust.sign * _of_arm(self.money.known.astype(float), policy))
 
     def cost(self, policy: int | Codes) -> Contrast:
-        send, per_uplift, per_baseline = (part[policy] * self._treatable for part in self._costs)
+        send, redemption = (
+            _of_arm(np.where(self.money.known, part, 0), policy)
+            for part in (self.money.send, self.money.redemption)
+        )
         if not self.params.redemption_cost:
             return Contrast({}, send)
-        redeemed: Contrast = self.outcomes(policy) * per_uplift
-        return redeemed + Contrast({0: per_baseline}, send)
+        offset, slope = redeemers(self.robust.sign)
+        redeemed: Contrast = self.outcomes(policy) * redemption
+        return redeemed + Contrast({0: slope * redemption}, send + offset * redemption)
 
     def profit(self, policy: int | Codes) -> Contrast:
-        column = None if self.value is None else np.nan_to_num(self.value, posinf=0, neginf=0)
-        value = float(self.params.value) if column is None else column
-        return self.outcomes(policy) * value - self.cost(policy)
+        value = np.nan_to_num(self.money.value[:, 0])
+        return self.outcomes(policy) * (value if len(value) > 1 else float(value[0])) - self.cost(policy)
 
     def reach(self, arm: int) -> float:
         """The share of the audience to whom the budget and the spend can give `arm`."""
@@ -88,52 +115,58 @@ class EvaluationSample:
         reach = self.reach(arm)
         return self.profit(arm) * (reach if reach * len(self) >= 1 else 0.0)
 
-    @cached_property
-    def _treatable(self) -> PerRow:
-        return 1.0 if self.value is None else 1.0 * np.isfinite(self.value)
 
-    @cached_property
-    def _costs(self) -> Floats:
-        """By arm: the fixed cost, and that per unit of uplift and of baseline, read off at three points."""
-        arms = self.robust.arms[1:]
-        uplift, baseline = np.outer([0.0, 1.0, 0.0], np.ones(len(arms))), np.array([0.0, 0.0, 1.0])
-        at = costs(Estimates(arms, uplift, baseline, np.ones(3, dtype=bool), self.robust.sign), self.params)
-        return np.column_stack([np.zeros(3), [at[0], at[1] - at[0], at[2] - at[0]]])
+def _of_arm(amounts: Floats, policy: int | Codes) -> PerRow:
+    """Each row's amount for its arm, from rows (or one for all) × treatments. The control's is 0."""
+    table = np.column_stack([np.zeros(len(amounts)), amounts])
+    if isinstance(policy, np.ndarray):
+        return np.asarray(table[np.arange(len(table)), policy])
+    return table[:, policy] if len(table) > 1 else float(table[0, policy])
 
 
-def is_priced(params: TargetingParams) -> bool:
-    """Without a value or a cost, profit is simply counted in outcomes."""
-    return bool(params.value != 1 or params.cost or params.redemption_cost)
-
-
-def untargeted(sample: EvaluationSample) -> Untargeted:
-    """The best policy without a model that the rows support. The arms share the chance of a false claim."""
-    robust, level = sample.robust, TAIL / len(sample.robust.treatments)
-    values, shares, uplifts = {}, {}, {}
-    for arm in robust.treatments:
-        name, profit = robust.arms[arm], robust.measure(sample.profit(arm))
-        shares[name] = sample.reach(arm)
-        values[name] = profit.times(shares[name])
-        uplift = robust.measure(effect_of(arm) * robust.sign)
-        # Scoring treats wherever net value is positive, so an uplift that may be noise must not reach it.
-        settled = profit.above(level) or (profit.below(level) and uplift.above(level))
-        uplifts[name] = uplift.estimate if settled else min(uplift.estimate, 0.0)
-    worthwhile = [name for name, value in values.items() if value.above(level)]
-    return Untargeted(
-        arm=max(worthwhile, key=lambda name: values[name].estimate, default=None),
-        values=values,
-        share=shares,
-        effects=AverageEffects(uplift=uplifts, baseline=robust.potential[0].mean(), sign=robust.sign),
+def untargeted(sample: EvaluationSample) -> UntargetedValues:
+    """What each arm earns without a model, and the best that is shown to pay. The arms share the level."""
+    robust, values, shares, uplifts = sample.robust, {}, {}, {}
+    for name in sample.offered:
+        if (part := sample.treatable([name])) is not None:
+            arm = robust.arms.index(name)
+            uplifts[name] = float(part.robust.values(effect_of(arm)).mean() * robust.sign)
+            values[name], shares[name] = _without_a_model(part, arm, uplifts[name])
+    proven = [name for name, value in values.items() if value.above(TAIL / len(values))]
+    best = max(proven, key=lambda name: values[name].estimate, default=None)
+    baseline = (sample.treatable() or sample).robust.potential[0].mean()
+    effects = AverageEffects(
+        uplift=uplifts, baseline=baseline, sign=robust.sign, sends=(best,) if best else ()
     )
+    return UntargetedValues(arm=best, values=values, share=shares, effects=effects)
+
+
+def _without_a_model(sample: EvaluationSample, arm: int, uplift: float) -> tuple[Interval, float]:
+    """The value and the reach of the list that `score` writes from this arm's average effect.
+
+    With the same money for all, that list is everyone, or a random share of them. Otherwise it is those
+    whose own money makes the average effect pay; if there are none, the figures are again for everyone.
+    """
+    robust = sample.robust
+    if sample.money.varies:
+        average = AverageEffects(
+            uplift={robust.arms[arm]: uplift}, baseline=robust.potential[0].mean(), sign=robust.sign
+        )
+        treated = sample.choice(average.estimate(pd.DataFrame(index=range(len(sample))))).treat
+        if treated.any():
+            return robust.measure(sample.profit(arm) * (treated.astype(float))), float(treated.mean())
+    share = sample.reach(arm)
+    return robust.measure(sample.profit(arm)).times(share), share
 
 
 def cross_fit_sample(
     data: Experiment, params: TargetingParams, seed: int, rows: Mask | None = None
 ) -> EvaluationSample | None:
-    """Cross-fit on `rows` alone, and keep those that could have had any arm. None if an arm has too few."""
+    """Cross-fit on `rows` alone, and keep those that support some treatment. None if an arm has too few."""
     places = np.arange(len(data)) if rows is None else np.flatnonzero(rows)
     part = data if len(places) == len(data) else data.take(places)
-    if np.bincount(part.w, minlength=len(part.arms)).min() < 2:
+    sizes = np.bincount(part.w, minlength=2)
+    if min(sizes[0], sizes[1:].max()) < 2:
         return None
     try:
         nuisance = cross_fit_nuisance(part, derive_seed(seed, "evaluation"))
@@ -147,8 +180,7 @@ def cross_fit_sample(
         kinds = pd.factorize(kinds_of(part.row_hashes) * (part.strata.max() + 1) + part.strata)[0]
         for values in (*means, *(() if part.roles.propensity or part.randomized else propensity)):
             values[:] = (np.bincount(kinds, values) / np.bincount(kinds))[kinds]
-    sample = sample_of(data, params, places, propensity, means)
-    return sample.part(nuisance.supported & (propensity > 0).all(axis=0))
+    return sample_of(data, params, places, propensity, means).part(nuisance.supported & (propensity[0] > 0))
 
 
 def sample_of(
@@ -156,10 +188,14 @@ def sample_of(
 ) -> EvaluationSample:
     groups = clusters_of(data.groups[rows]) if data.key.unit else None
     robust = AipwScores(data.arms, data.sign, data.w[rows], data.y[rows], propensity, means, groups)
-    value = None
-    if isinstance(params.value, str):
-        require_columns([params.value], list(data.frame.columns))
-        value = as_numbers(data.frame[params.value])[rows]
+    # An experiment need not say who was eligible: often it holds nobody else.
+    given = select(data.frame, params.columns, optional=params.columns.keys() - params.money_columns)
+    frame = pd.DataFrame({name: column.array[rows] for name, column in given.items()})
+    offered = arms_on_offer(data.arms[1:], params, data.arms[1:])
+    money = Money.of(params, data.arms[1:], frame, withdrawn={*data.arms} - {*offered})
+    eligible = eligibility(frame, params)[0] if params.eligible in given else None
     # Ties matter only under a limit, and hashing the rows is not free.
     tie_breaks = mix(data.row_hashes[rows] if params.limited else rows.astype(np.uint64))
-    return EvaluationSample(robust, rows, params, params.audience or data.campaign_size, value, tie_breaks)
+    return EvaluationSample(
+        robust, rows, params, params.audience or data.campaign_size, money, tie_breaks, offered, eligible
+    )

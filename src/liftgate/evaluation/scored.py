@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from liftgate.estimates import Estimates
-from liftgate.evaluation.aipw import Codes, Contrast
+from liftgate.evaluation.aipw import Codes, Contrast, Mask
 from liftgate.evaluation.buckets import Cuts, bucket_table, score_calibration
 from liftgate.evaluation.effects import ratio
 from liftgate.evaluation.intervals import TAIL, Interval
 from liftgate.evaluation.ranking import DEPTHS, Curve, Targeting
 from liftgate.evaluation.results import CurvePoint, ModelResult
 from liftgate.evaluation.sample import EvaluationSample
+from liftgate.policy.choice import Choice
 
 UPLIFT_AT = (10, 20, 30, 50)  # percent
 
@@ -22,28 +23,51 @@ class ScoredModel:
     sample: EvaluationSample
     estimates: Estimates  # for the sample's rows
 
-    @cached_property
-    def targeting(self) -> Targeting:
-        """Each row's best arm and its uplift. Money has no part in the ranking, only in the policy."""
-        codes, uplift = self.sample.codes(self.estimates), self.estimates.uplift
-        arm = int(codes[0]) if len(codes) == 1 else codes[uplift.argmax(axis=1)]
-        return Targeting(self.sample.robust, arm, uplift.max(axis=1).astype(np.float64, copy=False))
+    def part(self, rows: Mask) -> "ScoredModel | None":
+        """On some of the sample's rows; None if they are too few."""
+        if rows.all():
+            return self
+        sample = self.sample.part(rows)
+        return ScoredModel(sample, self.estimates.take(rows)) if sample else None
+
+    def where_ran(self, arm: int) -> "ScoredModel | None":
+        return self.part(self.sample.robust.ran[arm])
 
     @cached_property
-    def policy(self) -> Codes:
+    def codes(self) -> Codes:
+        return self.sample.codes(self.estimates.arms)
+
+    @cached_property
+    def targeting(self) -> Targeting:
+        """Each row's best arm, of those that ran on it, and its uplift. Money has no part in this ranking."""
+        codes, robust = self.codes, self.sample.robust
+        uplift = np.where(robust.ran[codes].T, self.estimates.uplift, -np.inf)
+        arm = int(codes[0]) if len(codes) == 1 else codes[uplift.argmax(axis=1)]
+        return Targeting(robust, arm, uplift.max(axis=1).astype(np.float64, copy=False))
+
+    @cached_property
+    def choice(self) -> Choice:
         estimates = self.estimates
         if np.isnan(estimates.baseline).any():  # plain scores have none, and redemptions need one
             estimates = replace(estimates, baseline=self.sample.robust.means[0])
-        return self.sample.policy(estimates)
+        return self.sample.choice(estimates)
+
+    @cached_property
+    def policy(self) -> Codes:
+        return np.asarray(self.codes[self.choice.arm] * self.choice.treat)
 
     @cached_property
     def profit(self) -> Contrast:
         return self.sample.profit(self.policy)
 
     def gains(self) -> dict[str, Interval]:
-        """By arm: the AUUC less that of giving that arm to all."""
-        robust, codes = self.sample.robust, self.sample.codes(self.estimates)
-        return {robust.arms[arm]: robust.measure(self.targeting.gain_over(int(arm))) for arm in codes}
+        """By arm: the AUUC less that of giving that arm to all, on the rows where it ran."""
+        parts = {int(arm): self.where_ran(arm) for arm in self.codes}
+        return {
+            self.sample.robust.arms[arm]: part.sample.robust.measure(part.targeting.gain_over(arm))
+            for arm, part in parts.items()
+            if part
+        }
 
     def curve(self) -> tuple[CurvePoint, ...]:
         points = Curve(self.sample.robust, self.targeting.ranking, self.targeting.uplift).points()

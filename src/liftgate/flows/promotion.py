@@ -157,6 +157,7 @@ def _gate(
         challenger=candidate.receipt.predictions,
         spending=spending.model_dump(mode="json"),
         fallback=decision.fallback,
+        running=work.model.offered,
     )
     if not decision.retire_champion:
         return summary, [verdict]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from liftgate.estimates import AverageEffects
 from liftgate.evaluation.intervals import TAIL, Interval, Result
 from liftgate.findings import Finding
 from liftgate.gate import wording
@@ -10,6 +9,7 @@ from liftgate.gate.evidence import Evidence, PairedComparison, Unusable
 from liftgate.gate.health import HEALTH, champion_health, supported_fallback
 from liftgate.gate.spending import AlphaSpending
 from liftgate.params.gate import GateParams
+from liftgate.policy.untargeted import AverageEffects
 
 
 class Condition(Result):

@@ -1,7 +1,7 @@
 """All that the gate knows when it decides. Values are per unit, and more is always better."""
 
 from liftgate.evaluation.intervals import Interval, Result
-from liftgate.evaluation.results import CurvePoint, Untargeted
+from liftgate.evaluation.results import CurvePoint, UntargetedValues
 
 
 class Unusable(Result):
@@ -38,7 +38,7 @@ class Recent(Result):
     """The latest rows, which show a change that the whole table would average away."""
 
     period: str  # such as "the last 30 days"
-    untargeted: Untargeted
+    untargeted: UntargetedValues
     challenger: BaselineComparison | None  # None where too few of the rows are new to that model
     champion: BaselineComparison | None
 
@@ -52,4 +52,4 @@ class Evidence(Result):
     shortfall: str = ""
     champion: PairedComparison | Unusable | None  # None only when there is no champion
     recent: Recent | None
-    untargeted: Untargeted  # on all rows
+    untargeted: UntargetedValues  # on all rows

@@ -9,7 +9,7 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import Mask
 from liftgate.evaluation.contestants import Model, on_arms_of
 from liftgate.evaluation.run import RunEvaluation
-from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, is_priced, untargeted
+from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.evaluation.unseen import row_hashes_for, trained_on
 from liftgate.experiment.arms import find_arm
@@ -32,10 +32,12 @@ class _Contender:
         """Its entry on those of a sample's rows, or None if they are too few to test on."""
         if sample is None:
             return None
+        arms = [arm for arm in self.estimates.arms if arm in sample.offered]
         part = sample.part((self.rows if within is None else self.rows & within)[sample.rows])
+        part = part and part.treatable(arms)
         if part is None or part.robust.units < MIN_UNITS:
             return None
-        return ScoredModel(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]))
+        return ScoredModel(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]).only(arms))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def gather_evidence(
     theirs = None if champion is None else _admit(champion, data, held_out, latest)
     return Evidence(
         outcome=data.roles.outcome,
-        priced=is_priced(params.targeting),
+        priced=params.targeting.priced,
         rows=len(data),
         clustered=data.roles.cluster is not None,
         challenger=standing(entry) if entry else None,
@@ -75,13 +77,16 @@ def gather_evidence(
 
 
 def standing(entry: ScoredModel) -> BaselineComparison:
-    sample, robust = entry.sample, entry.sample.robust
-    rivals = {robust.arms[arm]: sample.untargeted_profit(arm) for arm in robust.treatments}
+    parts = {arm: part for arm in entry.sample.treatments if (part := entry.where_ran(arm))}
+    robust = entry.sample.robust
     return BaselineComparison(
-        rows=len(sample),
+        rows=len(robust),
         gains=entry.gains(),
         over_nobody=robust.measure(entry.profit),
-        over_arms={arm: robust.difference(entry.profit, rival) for arm, rival in rivals.items()},
+        over_arms={
+            robust.arms[arm]: part.sample.robust.difference(part.profit, part.sample.untargeted_profit(arm))
+            for arm, part in parts.items()
+        },
     )
 
 
@@ -97,7 +102,9 @@ def _admit(
         # Only a table that lacks some of its training rows can be a fresh one that matches them by chance.
         recent = latest & ~(seen if known.sum() == len(champion.trained_rows) else trained_on(champion, data))
         rows = (held_out & ~seen) | (recent & ~held_out)
-        estimates = on_arms_of(data, champion.estimate(data.frame[rows]), "the champion")
+        estimates = champion.estimate(data.frame[rows])
+        known_arms = [arm for arm in estimates.arms if find_arm(arm, data.arms)]
+        estimates = on_arms_of(data, estimates.only(known_arms), "the champion")
     except InputError as error:
         return Unusable(reason=str(error).partition("\n")[0])
     if not np.isfinite(estimates.uplift).all():
@@ -116,7 +123,7 @@ def _difference(champion: Model, data: Experiment) -> str | None:
     places = [find_arm(arm, data.arms) for arm in champion.arms]
     if places[0] != 0:
         return f"its control is {champion.arms[0]!r}, and the challenger's is {data.arms[0]!r}"
-    if set(places) != set(range(len(data.arms))):
+    if not any(places):
         return f"its arms are {listing(champion.arms)}, and the challenger's are {listing(data.arms)}"
     needed = {*(feature.name for feature in champion.inputs), *champion.key.columns, champion.key.unit}
     if missing := sorted(name for name in needed if name and name not in data.frame.columns):
@@ -129,6 +136,8 @@ def _duel(
 ) -> PairedComparison | Unusable:
     challenger = ours.on(holdout, theirs.rows) if ours else None
     champion = theirs.on(challenger.sample) if challenger else None
+    if challenger and champion and len(champion.sample) < len(challenger.sample):
+        challenger = ours.on(champion.sample) if ours else None
     if challenger is None or champion is None:
         return Unusable(reason="too few held-out rows are new to both")
     auuc, policy_value = challenger.less(champion)

@@ -1,7 +1,7 @@
 """Whether the champion still earns its place, and what to do without one."""
 
 from liftgate.evaluation.intervals import TAIL
-from liftgate.evaluation.results import Untargeted
+from liftgate.evaluation.results import UntargetedValues
 from liftgate.findings import Finding, Status
 from liftgate.gate import wording
 from liftgate.gate.evidence import Evidence, Unusable
@@ -36,10 +36,12 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     return Finding(name=HEALTH, status=status, message=f"{verdict} {seen}", remedy=remedy)
 
 
-def supported_fallback(evidence: Evidence, *, prefer_recent: bool) -> tuple[Untargeted, str]:
+def supported_fallback(evidence: Evidence, *, prefer_recent: bool) -> tuple[UntargetedValues, str]:
     """The untargeted policy that all rows support, unless the recent ones show that it now does harm."""
     overall, recent = evidence.untargeted, evidence.recent
-    if recent and (prefer_recent or (overall.arm and recent.untargeted.values[overall.arm].below(TAIL))):
+    if recent and (
+        prefer_recent or ((now := recent.untargeted.values.get(overall.arm or "")) and now.below(TAIL))
+    ):
         return recent.untargeted, wording.fallback(evidence, recent.untargeted, f" in {recent.period}")
     return overall, wording.fallback(evidence, overall, "")
 

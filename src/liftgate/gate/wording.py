@@ -1,7 +1,7 @@
 """The gate's findings in plain words. V in a command stands for the challenger's version."""
 
 from liftgate.evaluation.intervals import Interval, critical_value, signed
-from liftgate.evaluation.results import Untargeted
+from liftgate.evaluation.results import UntargetedValues
 from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Unusable
 
 POWER = 0.8
@@ -17,11 +17,15 @@ def value_unit(evidence: Evidence) -> str:
     return "in net value per customer" if evidence.priced else f"in {evidence.outcome!r} per customer"
 
 
-def for_all(arm: str, untargeted: Untargeted) -> str:
-    return f"giving {arm!r} to everyone" if untargeted.share[arm] >= 1 else f"giving {arm!r} out at random"
+def for_all(arm: str, untargeted: UntargetedValues) -> str:
+    return (
+        f"giving {arm!r} to everyone"
+        if untargeted.share.get(arm, 1) >= 1
+        else f"giving {arm!r} out at random"
+    )
 
 
-def rivals(standing: BaselineComparison, untargeted: Untargeted) -> dict[str, Interval]:
+def rivals(standing: BaselineComparison, untargeted: UntargetedValues) -> dict[str, Interval]:
     """A model's policy value less that of each policy that needs no model, by that policy's name."""
     named = {for_all(arm, untargeted): difference for arm, difference in standing.over_arms.items()}
     return {"treating nobody": standing.over_nobody, **named}
@@ -95,7 +99,7 @@ def retries(attempt: int, level: float) -> str:
     )
 
 
-def fallback(evidence: Evidence, untargeted: Untargeted, period: str) -> str:
+def fallback(evidence: Evidence, untargeted: UntargetedValues, period: str) -> str:
     arm = untargeted.arm or max(untargeted.values, key=lambda arm: untargeted.values[arm].estimate)
     earns = f"earns {untargeted.values[arm]} {value_unit(evidence)}{period}"
     if untargeted.arm:

@@ -57,9 +57,9 @@ class Workspace:
         declared: dict[str, ColumnType] = {feature.name: feature.type for feature in params.data.features}
         named = (*params.holdout.key, *params.report.by, *params.checks.expected_columns)
         required: dict[str, ColumnType | None] = {name: declared.get(name) for name in named}
-        if isinstance(params.targeting.value, str):
-            required[params.targeting.value] = "number"
-        extra = {name: kind for name, kind in (optional or {}).items() if required.get(name) is None}
+        required |= dict.fromkeys(params.targeting.money_columns, "number")
+        wanted = {**params.targeting.columns, **(optional or {})}
+        extra = {name: kind for name, kind in wanted.items() if required.get(name) is None}
         files, days = [self.path("snapshot") / name for name in self.as_of], list(self.as_of.values())
         arrivals = list(self.arrivals.values())
         try:

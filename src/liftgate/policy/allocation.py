@@ -1,7 +1,8 @@
 """Sharing a sum of money among units and arms: a multiple-choice knapsack.
 
-Money gets a price. At a given price each unit takes the arm whose net value, less the price of its cost, is
-highest, if that is positive, and the best fill the budget. The lowest price that does not overspend gives the
+It is solved by Lagrangian relaxation. At a given multiplier each unit takes the arm of highest surplus, net
+value − multiplier × cost, if that is positive, and the best fill the budget. The lowest multiplier
+that does not overspend gives the
 best allocation, short of at most one unit's net value.
 """
 
@@ -63,9 +64,9 @@ Arms = NDArray[np.int8]  # a place among the treatment arms, or NOBODY
 NOBODY = -1
 
 _ROUNDING = 1e-12  # thirty sends at 0.1 must fit in 3.0
-_MOST_HALVINGS = 60
-_MOST_TOP_UPS = 4
-_BLOCK_ROWS = 1 << 15
+_MOST_HALVINGS = 60  # more than double precision can tell apart
+_MOST_TOP_UPS = 4  # each leaves less than one send unspent, so later ones add next to nothing
+_BLOCK_ROWS = 1 << 15  # few enough to stay in the processor's cache
 
 
 def best_arms(values: Floats) -> tuple[Arms, Floats]:
@@ -111,54 +112,54 @@ class Offers:
     def spent(self, arm: Arms) -> float:
         return float(sum(cost[arm == place].sum() for place, cost in enumerate(self.cost.T)))
 
-    def best_at(self, price: float) -> tuple[Arms, Floats]:
-        """Each unit's best arm when money has a price, and its net value less the price of its cost."""
+    def best_at(self, multiplier: float) -> tuple[Arms, Floats]:
+        """Each unit's best arm under a Lagrange multiplier on the spend, and its surplus."""
         arm, surplus = np.empty(len(self.net), dtype=np.int8), np.empty(len(self.net))
         for start in range(0, len(self.net), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
-            arm[rows], surplus[rows] = best_arms(self.net[rows] - price * self.cost[rows])
+            arm[rows], surplus[rows] = best_arms(self.net[rows] - multiplier * self.cost[rows])
         return arm, surplus
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """The best choices at one price of money."""
+    """The best choices at one multiplier."""
 
-    price: float
+    multiplier: float
     arm: Arms
     surplus: Floats  # of each unit's best arm
     bar: float  # the surplus that it took to get a place in the budget
 
     def take(self, rows: NDArray[np.intp]) -> "_Plan":
-        return _Plan(self.price, self.arm[rows], self.surplus[rows], self.bar)
+        return _Plan(self.multiplier, self.arm[rows], self.surplus[rows], self.bar)
 
 
 def allocate(offers: Offers, spend: float, budget: int | None) -> tuple[Arms, float]:
-    """Each unit's arm, within `spend` and `budget`, and the price of money at which the spend ran out."""
+    """Each unit's arm, within `spend` and `budget`, and the multiplier at which the spend ran out."""
     money, places = spend * (1 + _ROUNDING), len(offers.net) if budget is None else budget
     arm = np.full(len(offers.net), NOBODY, dtype=np.int8)
-    prices = []
+    multipliers = []
     # When the next best offer is too dear for what is left, cheaper ones may still fit.
     for _ in range(_MOST_TOP_UPS):
         rows, left = offers.affordable(money, arm == NOBODY)
         if not len(left.net) or not places:
             break
-        arm[rows], price = _at_lowest_price(left, money, places)
+        arm[rows], multiplier = _at_lowest_multiplier(left, money, places)
         money -= left.spent(arm[rows])
         places -= int((arm[rows] != NOBODY).sum())
-        prices.append(price)
-    return arm, prices[0] if prices else 0.0
+        multipliers.append(multiplier)
+    return arm, multipliers[0] if multipliers else 0.0
 
 
-def _at_lowest_price(offers: Offers, money: float, places: int) -> tuple[Arms, float]:
+def _at_lowest_multiplier(offers: Offers, money: float, places: int) -> tuple[Arms, float]:
     dear = cheap = _plan(offers, 0.0, places)
     while offers.spent(cheap.arm) > money:
-        dear, cheap = cheap, _plan(offers, max(1.0, 4 * cheap.price), places)
+        dear, cheap = cheap, _plan(offers, max(1.0, 4 * cheap.multiplier), places)
     if cheap is dear:
         return cheap.arm, 0.0
     arm, rows = cheap.arm.copy(), np.arange(len(offers.net), dtype=np.int32)
     for _ in range(_MOST_HALVINGS):
-        # Surpluses and the bar only fall as the price rises, so most units are soon settled.
+        # Surpluses and the bar only fall as the multiplier rises, so most units are soon settled.
         settled = (cheap.arm == dear.arm) & ((dear.surplus < cheap.bar) | (cheap.surplus > dear.bar))
         if (~settled).sum() <= max(len(rows) // 8, _BLOCK_ROWS):  # else the copy would cost much memory
             arm[rows] = cheap.arm
@@ -166,26 +167,26 @@ def _at_lowest_price(offers: Offers, money: float, places: int) -> tuple[Arms, f
             places -= int((cheap.arm[settled] != NOBODY).sum())
             still = np.flatnonzero(~settled)
             rows, offers, dear, cheap = rows[still], offers.take(still), dear.take(still), cheap.take(still)
-        if cheap.price - dear.price <= 1e-9 * cheap.price:
+        if cheap.multiplier - dear.multiplier <= 1e-9 * cheap.multiplier:
             break
-        middle = _plan(offers, (dear.price + cheap.price) / 2, places, floor=cheap.bar)
+        middle = _plan(offers, (dear.multiplier + cheap.multiplier) / 2, places, floor=cheap.bar)
         if offers.spent(middle.arm) > money:
             dear = middle
         else:
             cheap = middle
     arm[rows] = _between(offers, cheap.arm, dear.arm, money)
-    return arm, cheap.price
+    return arm, cheap.multiplier
 
 
-def _plan(offers: Offers, price: float, places: int, floor: float = 0.0) -> _Plan:
-    arm, surplus = offers.best_at(price)
+def _plan(offers: Offers, multiplier: float, places: int, floor: float = 0.0) -> _Plan:
+    arm, surplus = offers.best_at(multiplier)
     chosen, bar = surplus > 0, floor
     if chosen.sum() > places:
         bar = float(np.partition(surplus, -places - 1)[-places - 1])
         chosen, level = surplus > bar, np.flatnonzero(surplus == bar)
         chosen[level[rising(offers.tie_breaks[level])[: places - chosen.sum()]]] = True
     arm[~chosen] = NOBODY
-    return _Plan(price, arm, surplus, max(bar, floor))
+    return _Plan(multiplier, arm, surplus, max(bar, floor))
 
 
 def _between(offers: Offers, cheap: Arms, dear: Arms, money: float) -> Arms:

@@ -12,7 +12,7 @@ from liftgate.params.targeting import TargetingParams
 
 SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
 
-_MOST_GROUPS = 256
+_MOST_GROUPS = 256  # enough to place a cut-off, in a few kilobytes
 _LEAST_GROUP = 10  # so that no group gives away one unit's estimates
 _BASELINE_WEIGHT = 0.3  # the baseline matters only through redemptions
 
@@ -83,7 +83,7 @@ class ScoreDistribution(BaseModel):
 
 
 def distribution_rows(training_rows: int) -> int:
-    """How many units to calibrate on: enough for the tails, and little beside the cost of the fit."""
+    """How many units to score for it: enough for the tails, and little beside the cost of the fit."""
     return min(max(training_rows // 10, 10_000), 50_000)
 
 

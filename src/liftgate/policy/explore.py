@@ -1,7 +1,7 @@
 """Leaving enough chance in a campaign that the next model can learn from it.
 
-A unit follows the policy with probability 1 − share, and otherwise gets an arm by lot. So every eligible unit
-has a known, positive probability of every arm.
+A unit follows the policy with probability 1 − share, and otherwise gets an arm at random. So every
+eligible unit has a known, positive probability of every arm.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from liftgate.policy.allocation import Arms, Floats, of_arm, rising
 from liftgate.policy.choice import Choice
 from liftgate.seeds import derive_seed
 
-_MOST_DRAWS = 200
+_MOST_DRAWS = 200  # over a third of draws land near enough, so this never runs out by chance
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class RandomAssignment:
 
     arm: Arms
     kind: Arms  # the arm that the policy wanted, or −1 for a unit that may not be treated
-    chances: Floats  # kinds × arms, the last row for kind −1
+    propensities: Floats  # kinds × arms, the last row for kind −1
 
     def probabilities(self, rows: slice = slice(None)) -> Floats:
-        return self.chances[self.kind[rows]]
+        return self.propensities[self.kind[rows]]
 
 
 def require_share(share: float) -> None:
@@ -42,69 +42,71 @@ def assign(
     eligible: NDArray[np.bool_],
     params: TargetingParams,
     share: float,
-    lots: Hashes,
+    draws: Hashes,
 ) -> RandomAssignment:
-    """Draw the arms within the budget and the spend. `lots` holds a hash per unit, new for each campaign."""
+    """Draw the arms within the budget and the spend. `draws` holds a hash per unit, new for each campaign."""
     kind = np.where(eligible, (choice.arm + 1) * choice.treat, -1).astype(np.int8)
     budget, spend = params.budget, params.spend
     if spend is not None and cost.size and cost.min() == cost.max():
         affordable = int(spend / cost.max() * (1 + 1e-12)) if cost.max() else len(cost)
         budget, spend = affordable if budget is None else min(budget, affordable), None
-    chances = _chances(kind, cost, share, budget, spend)
+    propensities = _propensities(kind, cost, share, budget, spend)
     if spend is None:
-        return RandomAssignment(_draw(kind, chances, lots, 0), kind, chances)
+        return RandomAssignment(_draw(kind, propensities, draws, 0), kind, propensities)
     # Costs differ, so a draw's total varies. Keeping only draws near the mean, on both sides alike, holds the
     # spend and leaves the probabilities as they are.
-    mean, leeway = _outlay(kind, chances, cost)
+    mean, leeway = _outlay(kind, propensities, cost)
     if mean + leeway > spend:
         if leeway > spend / 2:
             raise InputError(f"A spend of {spend:g} buys too few sends to explore with. Raise it.")
-        chances[:, 1:] *= (spend - leeway) / mean
-        chances[:, 0] = 1 - chances[:, 1:].sum(axis=1)
+        propensities[:, 1:] *= (spend - leeway) / mean
+        propensities[:, 0] = 1 - propensities[:, 1:].sum(axis=1)
         mean = spend - leeway
     for attempt in range(_MOST_DRAWS):
-        arm = _draw(kind, chances, lots, attempt)
+        arm = _draw(kind, propensities, draws, attempt)
         if abs(of_arm(cost, arm - 1).sum() - mean) <= spend - mean:
-            return RandomAssignment(arm, kind, chances)
+            return RandomAssignment(arm, kind, propensities)
     raise InputError(f"No draw kept within a spend of {spend:g}. Raise it.")
 
 
-def _chances(kind: Arms, cost: Floats, share: float, budget: int | None, spend: float | None) -> Floats:
+def _propensities(kind: Arms, cost: Floats, share: float, budget: int | None, spend: float | None) -> Floats:
     arms, eligible = cost.shape[1] + 1, kind >= 0
     wanted = np.bincount(kind[eligible], minlength=arms)
     units = max(int(wanted.sum()), 1)
     # Half as the policy uses the arms, which keeps weights moderate, and half evenly, so that none is lost.
-    by_lot = (wanted[1:] / units + 1 / arms) / 2
+    at_random = (wanted[1:] / units + 1 / arms) / 2
     if budget is not None:
-        by_lot *= min(1, budget / (units * by_lot.sum()))
-    if spend is not None and (outlay := cost.sum(axis=0, where=eligible[:, None]) @ by_lot) > spend:
-        by_lot *= spend / outlay
-    treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * by_lot, np.zeros(arms - 1)])
+        at_random *= min(1, budget / (units * at_random.sum()))
+    if spend is not None and (outlay := cost.sum(axis=0, where=eligible[:, None]) @ at_random) > spend:
+        at_random *= spend / outlay
+    treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * at_random, np.zeros(arms - 1)])
     return np.column_stack([1 - treated.sum(axis=1), treated])
 
 
-def _outlay(kind: Arms, chances: Floats, cost: Floats) -> tuple[float, float]:
+def _outlay(kind: Arms, propensities: Floats, cost: Floats) -> tuple[float, float]:
     """A draw's mean cost, and how far from it a draw may land: half a deviation, and one send."""
     arms = range(cost.shape[1])
-    mean = sum(float(chances[kind, arm + 1] @ cost[:, arm]) for arm in arms)
-    typical = mean / ((1 - chances[kind, 0]).sum() or 1)
+    mean = sum(float(propensities[kind, arm + 1] @ cost[:, arm]) for arm in arms)
+    typical = mean / ((1 - propensities[kind, 0]).sum() or 1)
     # The number of sends is fixed, so only their differences from a typical send vary the total.
-    squares = sum(float(chances[kind, arm + 1] @ (cost[:, arm] - typical) ** 2) for arm in arms)
-    expected = sum((chances[kind, arm + 1] * (cost[:, arm] - typical) for arm in arms), np.zeros(len(kind)))
+    squares = sum(float(propensities[kind, arm + 1] @ (cost[:, arm] - typical) ** 2) for arm in arms)
+    expected = sum(
+        (propensities[kind, arm + 1] * (cost[:, arm] - typical) for arm in arms), np.zeros(len(kind))
+    )
     return mean, float(np.sqrt(max(squares - expected @ expected, 0)) / 2 + typical)
 
 
-def _draw(kind: Arms, chances: Floats, lots: Hashes, attempt: int) -> Arms:
+def _draw(kind: Arms, propensities: Floats, draws: Hashes, attempt: int) -> Arms:
     """A simple random sample of each kind. The sizes are rounded together, so that their total is exact."""
-    keys = mix(lots ^ np.uint64(derive_seed(attempt, "draw")))
+    keys = mix(draws ^ np.uint64(derive_seed(attempt, "draw")))
     start = np.random.default_rng(int(keys.sum())).uniform(1e-6, 1 - 1e-6)
     order = rising(keys)
     kind_in_order = kind[order]
-    kinds = [kind_in_order == place for place in range(len(chances) - 1)]
-    expected = [rows.sum() * (1 - chances[place, 0]) for place, rows in enumerate(kinds)]
+    kinds = [kind_in_order == place for place in range(len(propensities) - 1)]
+    expected = [rows.sum() * (1 - propensities[place, 0]) for place, rows in enumerate(kinds)]
     sizes = np.diff(np.cumsum([start, *expected]).astype(np.int64))
     treated = np.concatenate([order[rows][:size] for rows, size in zip(kinds, sizes, strict=True)])
-    edges = chances[:, 1:].cumsum(axis=1)
+    edges = propensities[:, 1:].cumsum(axis=1)
     point = mix(keys[treated]) / 2.0**64 * edges[kind[treated], -1]
     arm = np.zeros(len(kind), dtype=np.int8)
     arm[treated] = 1 + sum(point >= edge[kind[treated]] for edge in edges.T[:-1])

@@ -11,20 +11,16 @@ from liftgate.errors import InputError, listing
 from liftgate.io.headers import locate, select
 from liftgate.io.values import as_dates, as_numbers
 from liftgate.params.data import Reading
-from liftgate.params.targeting import TargetingParams
-from liftgate.policy.cutoff import Cutoff
-from liftgate.policy.table import Scores, decide, require_sound
-from liftgate.policy.units import Estimator, Units, columns_read
+from liftgate.policy.policy import Policy
+from liftgate.policy.table import Scores
 
 
 class Responder:
-    """A model with its money, and the cut-off that follows from both."""
+    """A policy, and the cut-off that stands in for its limits."""
 
-    def __init__(self, model: Estimator, params: TargetingParams, reading: Reading | None = None) -> None:
-        require_sound(model, params)
-        self.model, self.params, self.reading = model, params, reading or Reading()
-        self.cutoff = Cutoff.of(model.calibration, params)
-        self.types, self.optional = columns_read(model, params)
+    def __init__(self, policy: Policy, reading: Reading | None = None) -> None:
+        self.policy, self.reading, self.cutoff = policy, reading or Reading(), policy.cutoff()
+        self.types, self.optional = policy.columns
 
     def answer(self, request: object) -> pd.DataFrame:
         """Score a DataFrame, a list of records, one record, or a mapping of columns."""
@@ -33,8 +29,7 @@ class Responder:
 
     def scores(self, request: object) -> Scores:
         frame = self._as_read(self._as_frame(request))
-        units = Units.of(self.model, frame, self.params)
-        return decide(self.model, units, self.params, cutoff=self.cutoff, index=frame.index)
+        return self.policy.decide(self.policy.units(frame), cutoff=self.cutoff, index=frame.index)
 
     def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Give the project's ways of writing, such as −999 for missing, the meaning they have in files."""

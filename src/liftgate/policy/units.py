@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from liftgate.estimates import Estimates
 from liftgate.experiment.identity import MISSING, Hashes, hash_values, mix
 from liftgate.io.headers import select
 from liftgate.io.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
-from liftgate.params.data import ColumnType, Feature, Roles
+from liftgate.params.data import Feature, Roles
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.distribution import ScoreDistribution
 
@@ -29,6 +29,8 @@ class Estimator(Protocol):
 
     @property
     def arms(self) -> tuple[str, ...]: ...  # the control first
+    @property
+    def offered(self) -> tuple[str, ...]: ...  # the treatments that were still running
     @property
     def roles(self) -> Roles: ...
     @property
@@ -47,25 +49,24 @@ class Units:
     estimates: Estimates
     ids: pd.Series | None  # as they came
     hashes: Hashes  # of the id, else of the features
-    value: NDArray[np.float64] | None  # where params name a column
+    amounts: NDArray[np.float64]  # units × the params' money columns
     eligible: NDArray[np.bool_]
     unreadable: int  # eligibility that was neither yes nor no
 
     @classmethod
     def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "Units":
         estimates = model.estimate(frame)
-        unit, value = model.roles.id or "", params.value if isinstance(params.value, str) else ""
-        given = select(frame, filter(None, (unit, value, params.eligible)), optional=[unit])
+        unit = model.roles.id or ""
+        given = select(frame, filter(None, (unit, *params.columns)), optional={unit} - {*params.columns})
         ids = given[unit].rename(unit) if unit in given else None
         features = (*model.inputs, *model.optional_inputs)
-        answers = _answers(given[params.eligible]) if params.eligible else None
+        amounts = [as_numbers(given[name]) for name in params.money_columns]
         return cls(
             estimates,
             ids,
             _hash_rows(frame, features) if ids is None else _hash_ids(ids, frame, features),
-            as_numbers(given[value]) if value else None,
-            np.ones(len(frame), dtype=bool) if answers is None else answers == 1,
-            0 if answers is None else int(np.isnan(answers).sum()),
+            np.column_stack(amounts) if amounts else np.empty((len(frame), 0)),
+            *eligibility(frame, params),
         )
 
     @classmethod
@@ -81,11 +82,12 @@ class Units:
             unreadable += part.unreadable
         if part is None:
             return None
-        whole = {name: growing.array() for name, growing in held.items()}
-        found = part.estimates
-        estimates = Estimates(found.arms, whole["uplift"], whole["baseline"], whole["supported"], found.sign)
+        whole: dict[str, Any] = {name: growing.array() for name, growing in held.items()}
+        estimates = replace(
+            part.estimates, **{name: whole[name] for name in whole if name in vars(part.estimates)}
+        )
         return cls(
-            estimates, _joined_ids(ids), whole["hashes"], whole.get("value"), whole["eligible"], unreadable
+            estimates, _joined_ids(ids), whole["hashes"], whole["amounts"], whole["eligible"], unreadable
         )
 
     def __len__(self) -> int:
@@ -96,26 +98,15 @@ class _Growing:
     """An array that rows are added to. A bytearray grows in place, where joining would hold two copies."""
 
     def __init__(self) -> None:
-        self._content = bytearray()
+        self._content, self._rows = bytearray(), 0
 
     def append(self, rows: NDArray[Any]) -> None:
         self._content += rows.tobytes()
+        self._rows += len(rows)
         self._dtype, self._shape = rows.dtype, rows.shape[1:]
 
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(self._content, self._dtype).reshape(-1, *self._shape)
-
-
-def columns_read(model: Estimator, params: TargetingParams) -> tuple[dict[str, ColumnType], list[str]]:
-    """The columns that scoring reads, with their types, and those of them that may be absent."""
-    needed: dict[str, ColumnType] = {params.eligible: "category"} if params.eligible else {}
-    if isinstance(params.value, str):
-        needed[params.value] = "number"
-    needed |= {feature.name: feature.type for feature in model.inputs}
-    optional: dict[str, ColumnType] = {feature.name: feature.type for feature in model.optional_inputs}
-    if model.roles.id:
-        optional[model.roles.id] = "text"
-    return needed | optional, [name for name in optional if name not in needed]
+        return np.frombuffer(self._content, self._dtype).reshape(self._rows, *self._shape)
 
 
 def id_texts(ids: pd.Series) -> pa.Array:
@@ -138,10 +129,13 @@ def _joined_ids(parts: list[pd.Series | None]) -> pd.Series | None:
     return pd.concat(given, ignore_index=True)
 
 
-def _answers(column: pd.Series) -> NDArray[np.float64]:
-    """1 for yes, 0 for no, and NaN for anything else."""
-    codes, labels = label_codes(column)
-    return np.array([*(_ANSWERS.get(label.casefold(), np.nan) for label in labels), np.nan])[codes]
+def eligibility(frame: pd.DataFrame, params: TargetingParams) -> tuple[NDArray[np.bool_], int]:
+    """Who may be treated, and how many rows say neither yes nor no."""
+    if params.eligible is None:
+        return np.ones(len(frame), dtype=bool), 0
+    codes, labels = label_codes(select(frame, [params.eligible])[params.eligible])
+    answers = np.array([*(_ANSWERS.get(label.casefold(), np.nan) for label in labels), np.nan])[codes]
+    return answers == 1, int(np.isnan(answers).sum())
 
 
 def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:

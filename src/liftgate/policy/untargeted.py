@@ -1,41 +1,52 @@
-"""What scores when there is no champion."""
+"""The policy without a model: one arm for everyone who may have it, or nobody treated."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
+import numpy as np
 import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
 
-from liftgate.estimates import AverageEffects, Estimates
+from liftgate.estimates import Estimates
 from liftgate.params.data import Feature, Roles
 from liftgate.params.project import Params
 from liftgate.policy.distribution import ScoreDistribution
-from liftgate.policy.units import Estimator
 
 
-@dataclass(frozen=True)
-class UntargetedModel:
-    """Everyone has the average effects, so all tie, and the tie-break fills a budget at random."""
+class AverageEffects(BaseModel):
+    """Stands in for a champion. Every unit has each arm's average effect, so a budget is filled at random."""
 
-    effects: AverageEffects
-    roles: Roles
-    seed: int
-    optional_inputs: tuple[Feature, ...]  # only to tell apart rows that have no id
-    inputs: tuple[Feature, ...] = ()
+    model_config = ConfigDict(frozen=True)
+
+    uplift: dict[str, float]  # by treatment arm, as measured
+    baseline: float
+    sign: int = 1
+    sends: tuple[str, ...] | None = None  # the arms that it gives out where they pay; None for any
+    # From today's params, and never stored:
+    roles: Roles = Field(default=Roles(treatment="", outcome=""), exclude=True)
+    seed: int = Field(default=0, exclude=True)
+    optional_inputs: tuple[Feature, ...] = Field(default=(), exclude=True)  # tell apart rows with no id
+
+    def in_project(self, params: Params) -> Self:
+        given = {"roles": params.data, "seed": params.seed, "optional_inputs": params.data.features}
+        return self.model_copy(update=given)
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        return ()
 
     @property
     def arms(self) -> tuple[str, ...]:
-        return (self.roles.control or "control", *self.effects.uplift)
+        return (self.roles.control or "control", *self.uplift)
 
-    @cached_property
+    @property
+    def offered(self) -> tuple[str, ...]:
+        return tuple(self.uplift)
+
+    @property
     def calibration(self) -> ScoreDistribution:
-        anyone = self.estimate(pd.DataFrame(index=[0]))
-        return ScoreDistribution.of(anyone, binary=0 <= self.effects.baseline <= 1)
+        return ScoreDistribution.of(self.estimate(pd.DataFrame(index=[0])), binary=0 <= self.baseline <= 1)
 
     def estimate(self, frame: pd.DataFrame) -> Estimates:
-        return self.effects.estimate(frame)
-
-
-def as_estimator(model: Estimator | AverageEffects, params: Params) -> Estimator:
-    if isinstance(model, AverageEffects):
-        return UntargetedModel(model, params.data, params.seed, params.data.features)
-    return model
+        rows = len(frame)
+        uplift = np.tile(list(self.uplift.values()), (rows, 1))
+        return Estimates(self.offered, uplift, np.full(rows, self.baseline), np.ones(rows, bool), self.sign)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from liftgate.causal.model import UpliftModel
 from liftgate.errors import InputError, OutageError, listing
-from liftgate.estimates import AverageEffects
+from liftgate.policy.untargeted import AverageEffects
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record
@@ -18,6 +18,7 @@ class UnloadableError(InputError):
 class Scorer:
     model: UpliftModel | AverageEffects
     version: int | None
+    running: tuple[str, ...] | None  # the treatments of the newest campaign
     notice: str | None = None
 
 
@@ -28,12 +29,13 @@ def load_scorer(project: Project, version: int | None = None) -> Scorer:
     if version is not None:
         require_version(ledger, version)
         notice = None if version == ledger.champion else f"Version {version} is not the champion."
-        return Scorer(load_version(record, version), version, notice)
+        return Scorer(load_version(record, version), version, ledger.running, notice)
     if ledger.champion is not None:
-        return Scorer(load_version(record, ledger.champion), ledger.champion)
+        return Scorer(load_version(record, ledger.champion), ledger.champion, ledger.running)
     if ledger.fallback is None:
         raise InputError("There is nothing to score with: no run has passed the checks. Use `liftgate run`.")
-    return Scorer(ledger.fallback, None, "There is no champion, so this is the best untargeted policy.")
+    notice = "There is no champion, so this is the best untargeted policy."
+    return Scorer(ledger.fallback.in_project(project.params), None, ledger.running, notice)
 
 
 def require_version(ledger: Ledger, version: int) -> Entry:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
 from liftgate.errors import InputError
-from liftgate.estimates import AverageEffects
 from liftgate.migrations import Document, Kind, current_format, migrate
+from liftgate.policy.untargeted import AverageEffects
 
 # The gate's verdicts, then the two ways in which a person overrules them.
 Action = Literal["promoted", "rejected", "blocked", "retired", "override", "rollback"]
@@ -52,6 +52,7 @@ class Entry(Stored):
     challenger: str | None = None  # a digest of its predictions on the holdout
     spending: dict[str, Any] | None = None  # the gate's count of tries
     fallback: AverageEffects | None = None
+    running: tuple[str, ...] | None = None  # the treatments of the newest campaign
 
 
 class Ledger(Stored):
@@ -79,6 +80,11 @@ class Ledger(Stored):
     def fallback(self) -> AverageEffects | None:
         """The latest run's average effects, which score when there is no champion."""
         return next((entry.fallback for entry in reversed(self.entries) if entry.fallback), None)
+
+    @property
+    def running(self) -> tuple[str, ...] | None:
+        """The treatments of the newest campaign that any run has judged."""
+        return next((entry.running for entry in reversed(self.entries) if entry.running), None)
 
     @property
     def spending(self) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from liftgate.migrations import current_format, migrate
 from liftgate.params.data import Reading
 from liftgate.params.project import Params
 from liftgate.params.targeting import TargetingParams
+from liftgate.policy.policy import Policy
 from liftgate.policy.requests import Responder
 
 
@@ -36,7 +37,9 @@ def load(artifacts: Mapping[str, str]) -> Callable[[Any], pd.DataFrame]:
     """The function that scores a request."""
     stored = read_json(Path(artifacts["settings"]))
     settings = ServingSettings.model_validate(migrate("serving", stored, "The MLflow model"))
-    responder = Responder(UpliftModel.load(Path(artifacts["model"])), settings.targeting, settings.reading)
+    responder = Responder(
+        Policy(UpliftModel.load(Path(artifacts["model"])), settings.targeting), settings.reading
+    )
 
     def predict(request: Any) -> pd.DataFrame:
         try:

@@ -10,8 +10,9 @@ from liftgate.errors import InputError, OutageError
 from liftgate.io.files import replacing, write_json
 from liftgate.io.sources import find_files
 from liftgate.params.data import Reading
-from liftgate.policy.table import decide, require_sound, with_options
-from liftgate.policy.untargeted import as_estimator
+from liftgate.params.load import parse
+from liftgate.params.targeting import TargetingParams
+from liftgate.policy.policy import Policy
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
 from liftgate.scoring.manifest import FileRecord, Manifest, Options, digest, manifest_path
@@ -35,15 +36,14 @@ def score_file(
     """Score with the champion's estimates and today's params. `options` override those under `targeting`."""
     require_writable(target)
     _spare_the_data(project, source, target)
-    params, reading = with_options(project.params.targeting, options), reading or project.params.data
-    scorer = load_scorer(project, version)
-    model = as_estimator(scorer.model, project.params)
-    require_sound(model, params, explore, campaign)
-    campaign = None if explore is None else campaign or str(date.today())
-    survey = scan_file(model, source, reading, params, map_parts)
+    params = parse(TargetingParams, project.params.targeting.model_dump() | options, "targeting")
+    reading, scorer = reading or project.params.data, load_scorer(project, version)
+    campaign = campaign if explore is None else campaign or str(date.today())
+    policy = Policy(scorer.model, params, running=scorer.running, explore=explore, campaign=campaign)
+    scanned = scan_file(policy, source, reading, map_parts)
     with ThreadPoolExecutor(1) as pool:
         source_digest = pool.submit(digest, source)
-        scores = decide(model, survey.units, params, explore=explore, campaign=campaign)
+        scores = policy.decide(scanned.units)
         totals = Totals.of(scores)
         try:
             with replacing(target) as partial:
@@ -55,9 +55,9 @@ def score_file(
                     output=FileRecord(path=str(target), sha256=digest(partial)),
                     options=Options(**params.model_dump(), explore=explore, campaign=campaign),
                     reading=reading,
-                    segment_thresholds=model.calibration.thresholds(params)._asdict(),
+                    segment_thresholds=scorer.model.calibration.thresholds(params)._asdict(),
                     totals=totals,
-                    notices=[*filter(None, [scorer.notice]), *notices(scores, survey, totals, explore)],
+                    notices=[*filter(None, [scorer.notice]), *notices(scores, scanned, totals, explore)],
                 )
                 manifest_path(target).unlink(missing_ok=True)  # so that none ever describes other scores
             write_json(manifest_path(target), manifest.model_dump(mode="json"))

@@ -18,8 +18,8 @@ from liftgate.io.read import open_table, read_batches
 from liftgate.io.sources import parquet_parts
 from liftgate.io.tables import require_size
 from liftgate.params.data import Reading
-from liftgate.params.targeting import TargetingParams
-from liftgate.policy.units import Estimator, Units, columns_read
+from liftgate.policy.policy import Policy
+from liftgate.policy.units import Units
 
 _BATCH_CELLS = 4_000_000
 _SAMPLE_CELLS = 2_000_000
@@ -31,61 +31,57 @@ MapParts = Callable[[Callable[[Path], Any], list[Path]], Iterable[Any]]
 @dataclass(frozen=True)
 class ScannedFile:
     units: Units
-    sample: pd.DataFrame  # rows drawn evenly from the whole file, indexed by their lots
+    sample: pd.DataFrame  # rows drawn evenly from the whole file, indexed by random draws
     unseen: Counter[str]  # by feature, the rows whose category the model did not learn
 
     @classmethod
-    def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "ScannedFile":
-        unseen = Counter(model.unseen(frame) if isinstance(model, UpliftModel) else {})
-        units = Units.of(model, frame, params)
-        lots = mix(mix(frame.index.to_numpy(np.uint64)) ^ units.hashes)
-        return cls(units, _thinned(frame.set_axis(lots)), unseen)
+    def of(cls, policy: Policy, frame: pd.DataFrame) -> "ScannedFile":
+        unseen = Counter(policy.model.unseen(frame) if isinstance(policy.model, UpliftModel) else {})
+        units = policy.units(frame)
+        draws = mix(mix(frame.index.to_numpy(np.uint64)) ^ units.hashes)
+        return cls(units, _thinned(frame.set_axis(draws)), unseen)
 
     @classmethod
-    def joined(cls, surveys: Iterable["ScannedFile | None"]) -> "ScannedFile | None":
+    def joined(cls, parts: Iterable["ScannedFile | None"]) -> "ScannedFile | None":
         sample, unseen = pd.DataFrame(), Counter[str]()
 
         def each_units() -> Iterator[Units]:
             nonlocal sample
-            for survey in filter(None, surveys):
-                sample = _thinned(pd.concat([sample, survey.sample])) if len(sample) else survey.sample
-                unseen.update(survey.unseen)
-                yield survey.units
+            for scanned in filter(None, parts):
+                sample = _thinned(pd.concat([sample, scanned.sample])) if len(sample) else scanned.sample
+                unseen.update(scanned.unseen)
+                yield scanned.units
 
         units = Units.joined(each_units())
         return None if units is None else cls(units, sample, unseen)
 
 
-def scan_file(
-    model: Estimator, source: Path, reading: Reading, params: TargetingParams, map_parts: MapParts | None
-) -> ScannedFile:
-    """`map_parts` may survey the files of a Parquet folder elsewhere, as long as it keeps their order."""
-    one = partial(_survey_part, model, source.absolute(), reading, params)
+def scan_file(policy: Policy, source: Path, reading: Reading, map_parts: MapParts | None) -> ScannedFile:
+    """`map_parts` may scan the files of a Parquet folder elsewhere, as long as it keeps their order."""
+    one = partial(_scan_part, policy, source.absolute(), reading)
     if map_parts and (parts := parquet_parts(source.absolute())):
         require_size([open_table(source, reading)])
-        survey = ScannedFile.joined(map(_raise_refusal, map_parts(partial(_keep_refusal, one), parts)))
+        scanned = ScannedFile.joined(map(_raise_refusal, map_parts(partial(_keep_refusal, one), parts)))
     else:
-        survey = one(None)
-    if survey is None:
+        scanned = one(None)
+    if scanned is None:
         raise InputError(f"{source} has no rows to score. Export it again.")
     pa.default_memory_pool().release_unused()  # ranking needs the room, and NumPy cannot draw on this pool
-    return survey
+    return scanned
 
 
-def _survey_part(
-    model: Estimator, source: Path, reading: Reading, params: TargetingParams, part: Path | None
-) -> ScannedFile | None:
+def _scan_part(policy: Policy, source: Path, reading: Reading, part: Path | None) -> ScannedFile | None:
     """One file of a Parquet folder, or with no `part` the whole source. None if it has no rows."""
-    types, optional = columns_read(model, params)
+    types, optional = policy.columns
     rows = _BATCH_CELLS // max(len(types), 16)
     batches = read_batches(source, types, reading, rows, optional, part=part)
-    return ScannedFile.joined(ScannedFile.of(model, frame, params) for frame in batches)
+    return ScannedFile.joined(ScannedFile.of(policy, frame) for frame in batches)
 
 
-def _keep_refusal(survey_part: Callable[[Path], ScannedFile | None], part: Path) -> ScannedFile | str | None:
+def _keep_refusal(scan_part: Callable[[Path], ScannedFile | None], part: Path) -> ScannedFile | str | None:
     """A refusal may quote a cell, so it travels as a result: a task's errors are kept on a server."""
     try:
-        return survey_part(part)
+        return scan_part(part)
     except InputError as error:
         return str(error)
 

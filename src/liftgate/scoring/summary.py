@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
 from liftgate.policy.allocation import of_arm
-from liftgate.policy.choice import expected_costs
 from liftgate.policy.table import PROPENSITY, Scores
+from liftgate.policy.untargeted import AverageEffects
 from liftgate.scoring.scan import ScannedFile
 
 _THIN_EXPLORING = 0.1
@@ -32,10 +32,9 @@ class Totals(BaseModel):
         choice, assignment, units = scores.choice, scores.assignment, scores.units
         rows = np.flatnonzero(assignment.arm if assignment else choice.treat)
         arm = assignment.arm[rows] - 1 if assignment else choice.arm[rows]
-        sent = units.estimates.take(rows)
-        uplift, cost = of_arm(sent.uplift, arm), of_arm(expected_costs(sent, scores.params), arm).sum()
-        value = float(scores.params.value) if units.value is None else units.value[rows]
-        earned = uplift * value
+        sent, money = scores.estimates.take(rows), scores.money.take(rows)
+        uplift, cost = of_arm(sent.uplift, arm), of_arm(money.costs(sent), arm).sum()
+        earned = uplift * money.value[:, 0]
         return cls(
             rows=len(units),
             treated=len(rows),
@@ -46,10 +45,10 @@ class Totals(BaseModel):
         )
 
 
-def notices(scores: Scores, survey: ScannedFile, totals: Totals, explore: float | None) -> list[str]:
+def notices(scores: Scores, scanned: ScannedFile, totals: Totals, explore: float | None) -> list[str]:
     return [
         *_about_rows(scores),
-        *_about_features(scores, survey),
+        *_about_features(scores, scanned),
         *(_about_limits(scores, totals) if explore is None else _about_exploring(scores, explore)),
     ]
 
@@ -62,28 +61,31 @@ def _about_rows(scores: Scores) -> Iterator[str]:
         yield f"Rows that repeat a {unit!r}: {scores.repeats:,}. Only a unit's best row can be treated."
     if units.unreadable:
         yield f"Rows whose {params.eligible!r} is neither yes nor no: {units.unreadable:,}. None is treated."
-    if units.value is not None and (missing := (~np.isfinite(units.value)).sum()):
-        yield f"Rows with no {params.value!r}: {missing:,}. Their value is unknown, so they are not chosen."
-    if unsupported := (~units.estimates.supported).sum():
+    if missing := (~scores.money.known.any(axis=1)).sum():
+        columns = " or ".join(map(repr, params.money_columns))
+        yield f"Rows with no {columns}: {missing:,}. Their value is unknown, so they are not chosen."
+    if unsupported := (~scores.estimates.supported).sum():
         yield f"Rows unlike those on which the arms were compared: {unsupported:,}. They are not chosen."
 
 
-def _about_features(scores: Scores, survey: ScannedFile) -> Iterator[str]:
-    if survey.unseen:
-        counts = ", ".join(f"{name!r} {count:,}" for name, count in survey.unseen.most_common(10))
+def _about_features(scores: Scores, scanned: ScannedFile) -> Iterator[str]:
+    if scanned.unseen:
+        counts = ", ".join(f"{name!r} {count:,}" for name, count in scanned.unseen.most_common(10))
         yield f"Rows with a category that was unseen or rare in training, and is pooled: {counts}."
     if isinstance(scores.model, UpliftModel):
-        drift = check_drift(scores.model.profile, survey.sample.reset_index(drop=True))
+        drift = check_drift(scores.model.profile, scanned.sample.reset_index(drop=True))
         if drift.status == "warn":
             yield f"{drift.name}: {drift}"
 
 
 def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
     budget, spend, choice = scores.params.budget, scores.params.spend, scores.choice
-    if totals.treated < choice.worthwhile or choice.price:
+    if totals.treated < choice.worthwhile or choice.multiplier:
         return
-    if not (scores.units.eligible & scores.units.estimates.supported).any():
+    if not (scores.units.eligible & scores.estimates.supported).any():
         yield "No unit may be treated: none is both eligible and supported."
+    elif isinstance(scores.model, AverageEffects) and scores.model.sends == ():
+        yield "Nobody is treated: the latest run found no arm worth giving out untargeted."
     elif not totals.treated:
         value = scores.params.value
         yield f"No unit that may be treated has a positive net value, with targeting.value at {value!r}."

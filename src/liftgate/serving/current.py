@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from liftgate.errors import InputError, LiftgateError, OutageError
+from liftgate.policy.policy import Policy
 from liftgate.policy.requests import Responder
-from liftgate.policy.untargeted import as_estimator
 from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
@@ -70,7 +70,7 @@ class Current:
 
     def _load(self) -> Served:
         params, scorer = self._project.params, load_scorer(self._project)
-        responder = Responder(as_estimator(scorer.model, params), params.targeting, params.data)
+        responder = Responder(Policy(scorer.model, params.targeting, running=scorer.running), params.data)
         say(scorer.notice or f"Serving version {scorer.version}.")
         if responder.cutoff:
             audience = responder.cutoff.audience

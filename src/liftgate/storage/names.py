@@ -57,7 +57,7 @@ NAMES = {
     "Expectation": "type kwargs on_failure",
     "GateParams": "approval alpha refresh_share margin recent_days retire_level",
     "TargetingParams": """
-        value cost redemption_cost budget spend audience eligible uplift_threshold baseline_threshold
+        value cost redemption_cost arms budget spend audience eligible uplift_threshold baseline_threshold
     """,
     "ReportParams": "by",
     "NotifyParams": "blocks events silent_days",
@@ -69,9 +69,9 @@ NAMES = {
     "Ledger": "format name store entries",
     "Entry": """
         format action version champion reasons time by run_id fingerprint champion_lost data_hash challenger
-        spending fallback
+        spending fallback running
     """,
-    "AverageEffects": "uplift baseline sign",
+    "AverageEffects": "uplift baseline sign sends",
     "AlphaSpending": "attempt spent tried sample",
     "Receipt": """
         format params settings data_hash as_of arrivals code libraries failed_checks predictions metrics
@@ -95,7 +95,7 @@ NAMES = {
     "CurvePoint": "depth uplift",
     "Unusable": "reason",
     "Recent": "period untargeted challenger champion",
-    "Untargeted": "arm values share effects",
+    "UntargetedValues": "arm values share effects",
     "Evaluation": """
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
         models comparisons notices profit segments segment_thresholds deployed
