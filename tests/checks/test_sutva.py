@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from liftgate import check
 from liftgate.checks.interference import check_interference
 from liftgate.checks.survey import Survey
-from liftgate.checks.sutva import check_versions, find_repeats
+from liftgate.checks.sutva import check_units, check_versions, find_repeats
 from liftgate.errors import InputError
+from liftgate.params.checks import ChecksParams
 
 FRAME = trial(1_000).assign(id=np.arange(1_000))
 
 
-@given(st.lists(st.tuples(st.sampled_from([*"abcdAB", None]), st.integers(0, 1), st.integers(0, 1))))
+@given(st.lists(st.tuples(st.sampled_from([*"abcdef", None]), st.integers(0, 1), st.integers(0, 1))))
 def test_repeats_match_a_group_by(rows):
     frame = pd.DataFrame([("x", 0, 0), ("z", 1, 0), *rows], columns=["id", "w", "month"]).assign(y=0)
     groups = frame.groupby(["id", "month"])["w"].agg(["size", "nunique"]).groupby("id").max()
@@ -172,3 +173,21 @@ def test_a_share_that_never_varies_is_not_testable():
     halves = FRAME.assign(village=FRAME["id"] // 10, w=FRAME["id"] % 2)
     assert "Whole clusters" in interference(whole, cluster="village").message
     assert {interference(frame, cluster="village").status for frame in (whole, halves)} == {"not_testable"}
+
+
+@pytest.mark.parametrize(
+    ("copied", "status"),
+    [(FRAME["id"] < 0, "not_testable"), (FRAME["id"] < 600, "warn"), (FRAME["y"] == 1, "fail")],
+)
+def test_copies_without_an_id_are_reported_and_block_if_the_outcome_chose_them(copied, status):
+    found = check_units(experiment(pd.concat([FRAME, FRAME[copied]]).drop(columns="id")), ChecksParams())
+    assert found.status == status
+    assert sum(row["copies"] for row in found.table) == copied.sum()
+
+
+@pytest.mark.parametrize(("pattern", "repeated"), [("u{}@example.org", 9), ("c{}", 9), ("001Ab{:010}", 0)])
+def test_an_id_in_another_case_is_a_repeat_unless_ids_use_both_cases(pattern, repeated):
+    frame = FRAME.assign(id=FRAME["id"].map(pattern.format))
+    data = experiment(pd.concat([frame, frame[:9].assign(id=frame["id"].str.upper())]), id="id")
+    assert find_repeats(data).repeated == repeated
+    assert (data.identity.folds(5)[-9:] == data.identity.folds(5)[:9]).all()

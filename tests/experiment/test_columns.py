@@ -98,7 +98,7 @@ def test_each_column_gets_its_type_or_its_reason(pinned, name):
     if expected in ("number", "category", "date"):
         assert (column.role, column.type) == ("feature", expected)
     else:
-        assert column.role == "left out"
+        assert column.role == ("id" if name == "customer_id" else "left out")
         assert expected in column.reason
 
 

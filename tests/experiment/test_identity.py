@@ -12,8 +12,11 @@ from liftgate.experiment.identity import (
     holdout_position,
     in_holdout,
     mix,
+    number_ids,
     unmix,
 )
+from liftgate.experiment.pinning import pin_columns, read_experiment
+from liftgate.params.data import Reading, Roles
 
 
 def held_out_ids(frame, **roles):
@@ -135,3 +138,117 @@ def test_a_cluster_stays_together():
 def test_a_larger_share_only_adds_units():
     hashes = hash_values(pd.Series(range(1000)))
     assert in_holdout(hashes, 0.5)[in_holdout(hashes, 0.2)].all()
+
+
+def noise(rows, seed=0, *, levels=None, columns=6, treated=0.5):
+    """A trial with no id and no effect. With `levels`, each feature has that many values."""
+    random = np.random.default_rng(seed)
+    x = random.integers(levels, size=(rows, columns)) if levels else random.normal(size=(rows, columns))
+    arm, y = 1 * (random.random((2, rows)) < [[treated], [0.3]])
+    return pd.DataFrame(x).add_prefix("x").assign(arm=arm, y=y)
+
+
+def without_id(frame, **roles):
+    return Experiment(frame, treatment="arm", outcome="y", **roles)
+
+
+COPIED = {
+    "a second file": lambda frame: pd.concat([frame, frame]),
+    "a second file, shuffled": lambda frame: pd.concat([frame, frame]).sample(frac=1, random_state=0),
+    "cumulative exports": lambda frame: pd.concat([frame[:700], frame[:1400], frame]),
+    "one file of several twice": lambda frame: pd.concat([frame, frame[1000:]]),
+    "a join": lambda frame: frame.loc[frame.index.repeat(1 + frame.index % 3)],
+    "upsampling": lambda frame: frame.sample(6000, replace=True, random_state=0),
+    "outcomes that came in later": lambda frame: pd.concat([frame.assign(y=0), frame]),
+}
+
+
+@pytest.mark.parametrize("treated", [0.5, 0.9])
+@pytest.mark.parametrize("how", COPIED)
+def test_copies_are_one_unit(how, treated):
+    frame = COPIED[how](noise(2000, treated=treated))
+    data = without_id(frame)
+    np.testing.assert_array_equal(data.identity.groups, pd.factorize(frame.index)[0])
+    train, holdout = data.split()
+    assert not set(train.frame.index) & set(holdout.frame.index)
+
+
+@pytest.mark.parametrize("how", list(COPIED)[:4])
+def test_a_repeated_export_is_found_among_natural_twins(how):
+    groups = without_id(COPIED[how](noise(2000, levels=2, columns=3))).identity.groups
+    assert 2000 <= groups.max() + 1 <= 2020  # a run's ends, outside its changes of outcome, are missed
+
+
+@pytest.mark.parametrize(("levels", "columns"), [(2, 3), (4, 4), (10, 4), (30, 4)])
+@pytest.mark.parametrize("order", [[], ["arm"], ["y"], ["x0", "x1", "x2", "arm"]])
+def test_natural_twins_stay_units_of_their_own(levels, columns, order):
+    for seed in range(5):
+        frame = noise(3000, seed, levels=levels, columns=columns, treated=(0.5, 0.85)[seed % 2])
+        assert not without_id(frame.sort_values(order, kind="stable")).identity.grouped
+
+
+def test_rows_whose_id_is_missing_can_be_copies_too():
+    frame = noise(1000).assign(customer=np.where(np.arange(1000) < 500, np.arange(1000), np.nan))
+    assert without_id(pd.concat([frame, frame]), id="customer").identity.groups.max() + 1 == 1000
+
+
+def test_folds_follow_the_unit_and_are_unrelated_to_the_holdout():
+    frame = noise(6000).assign(shop=np.arange(6000) // 2)
+    identity = without_id(frame, cluster="shop").identity
+    folds = identity.folds(5)
+    assert (folds[::2] == folds[1::2]).all()
+    assert (without_id(frame[4000:], cluster="shop").identity.folds(5) == folds[4000:]).all()
+    held_out = np.bincount(folds[::2][identity.held_out(0.3)[::2]])
+    assert (abs(held_out - 180) < 4 * np.sqrt(180)).all()
+
+
+@pytest.mark.parametrize(
+    ("ids", "numbers"),
+    [
+        (["Ann@Example.org", "ann@example.org ", "bo@example.org", " ", None], [0, 0, 1, -1, -1]),
+        (["c123", "C123", "c124"], [0, 0, 1]),
+        (["0015g00000AbCdE", "0015g00000abcde", "0015G00000ABCDE"], [0, 1, 2]),
+        (["00100000000000a", "00100000000000A"], [0, 1]),
+        (["ab", "AB", "cD", "ANN@x.org", "ann@x.org"], [0, 1, 2, 3, 3]),
+        (["AB" * 16, "ab" * 16, "cD"], [0, 0, 1]),
+    ],
+)
+def test_case_tells_ids_apart_only_where_the_column_uses_both(ids, numbers):
+    ids = pd.Series(ids)
+    assert list(number_ids(ids)) == numbers
+    assert list(number_ids(ids, np.arange(2))) == numbers[:2]
+    assert hash_values(ids)[0] == hash_values(ids)[1]  # so they share a side in either case
+
+
+ROW = np.arange(600)
+
+
+@pytest.mark.parametrize(
+    ("columns", "found"),
+    [
+        ({"customer_id": ROW % 200}, "customer_id"),
+        ({"order_id": ROW + 9000, "CustomerNo": ROW % 200, "id": ROW * 7, "age": ROW % 40}, "CustomerNo"),
+        ({"account_code": ROW % 50, "contact_no": ROW % 31}, None),
+        ({"referrer_customer_id": ROW % 90, "crm_user_id": [f"u{n % 99}" for n in ROW]}, "crm_user_id"),
+        ({"email": [f"{n}@example.org" for n in ROW]}, "email"),
+        ({"id": ROW * 7}, "id"),
+        ({"id": ROW % 200, "age": ROW % 200 % 37}, "id"),
+        ({"id": ROW % 200}, None),  # three files, each with its rows counted
+        ({"id": ROW + 1, "row_id": ROW, "Unnamed: 0": ROW, "order_id": ROW * 3}, None),
+        ({"store_id": ROW % 30, "user_id": ROW % 3, "email": ROW % 40, "num_customer": ROW % 50}, None),
+    ],
+)
+def test_an_id_that_is_not_named_is_found(columns, found, tmp_path):
+    frame = noise(600).assign(**columns)
+    assert without_id(frame).roles.id == without_id(frame, features=["x0"]).roles.id == found
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    given = [tmp_path / "a.csv"], Roles(treatment="arm", outcome="y"), Reading()
+    pinned = pin_columns(*given, "a.csv")
+    assert pinned.data.id == read_experiment(*given).roles.id == found
+    assert [c.name for c in pinned.columns if "taken as the id" in c.reason] == [found] * bool(found)
+
+
+def test_an_id_is_not_assumed_against_the_users_word_or_a_pinned_key():
+    frame = noise(600).assign(customer_id=ROW)
+    for roles in ({"exclude": "Customer_ID"}, {"features": ["customer_id"]}, {"key": ["arm", "x0", "y"]}):
+        assert without_id(frame, **roles).roles.id is None

@@ -10,15 +10,14 @@ from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.identity import mix
 from liftgate.params.model import ArmModels, Base
-from liftgate.regression.arrays import Indices, blocks, in_threads
+from liftgate.regression.arrays import blocks, in_threads
 from liftgate.regression.regressor import Features
 from liftgate.regression.sizes import effort
 from liftgate.seeds import derive_seed
 
 Array = TypeVar("Array", bound=NDArray[Any])
-_RUN_ROWS = 65_536
+_RUN_ROWS = 65_536  # a run of a hundred features is then 26 MB to copy
 
 
 class TrainingSet:
@@ -35,7 +34,10 @@ class TrainingSet:
         self.data, self.seed = data, seed
         self.effort = effort(len(data))
         self.folds = self.effort.folds
-        self.order, self.fold, self.units = _deal(data, seed, self.folds)
+        classes = (2 * data.w + (data.y if data.binary else 0)).astype(np.uint8)  # arm and yes-or-no outcome
+        self.order, self.fold, self.units = data.identity.stratified_folds(
+            self.folds, classes, self.seed_for("folds")
+        )
         self.w, self.y, self.strata = data.w[self.order], data.y[self.order], data.strata[self.order]
 
     def __len__(self) -> int:
@@ -84,25 +86,6 @@ class TrainingSet:
 
     def seed_for(self, *step: object) -> int:
         return derive_seed(self.seed, *step)
-
-
-def _deal(data: Experiment, seed: int, folds: int) -> tuple[Indices, Indices, Indices]:
-    """The order of the rows, and in that order each row's fold and unit.
-
-    Units are dealt like cards within each arm and yes-or-no outcome, so that rare ones reach every fold.
-    """
-    hashes = mix(data.unit_hashes ^ np.uint64(derive_seed(seed, "folds")))
-    order = np.argsort(hashes)
-    starts = np.append(True, np.diff(hashes[order]) != 0)
-    if not starts.all():
-        order = np.lexsort((data.row_hashes, hashes))
-    unit = np.cumsum(starts) - 1
-    first = order[starts]
-    kind = (2 * data.w[first] + (data.y[first] if data.binary else 0)).astype(np.uint8)
-    unit_fold = np.empty(len(first), dtype=np.uint8)
-    unit_fold[np.argsort(kind, kind="stable")] = np.arange(len(first)) % folds
-    by_fold = np.argsort(unit_fold[unit], kind="stable")
-    return order[by_fold], unit_fold[unit][by_fold].astype(np.intp), np.cumsum(starts[by_fold]) - 1
 
 
 def _require_every_arm(data: Experiment) -> None:

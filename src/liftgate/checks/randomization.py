@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import number_ids
 from liftgate.io.values import label_codes
 
 Codes = NDArray[np.intp]
@@ -184,7 +185,7 @@ def _groupings(data: Experiment) -> list[Codes]:
     coarsest = _if_shared(data.groups)
     if not (coarsest and data.roles.cluster and data.roles.id):
         return coarsest
-    ids = pd.factorize(data.frame[data.roles.id], use_na_sentinel=False)[0]
+    ids = number_ids(data.frame[data.roles.id]) + 1
     return [*_if_shared(pairs(ids, data.groups)[0]), *coarsest]
 
 

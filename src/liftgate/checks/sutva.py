@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.checks.randomization import Codes, Floats, campaigns, cross_count, pairs
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.identity import number_ids
 from liftgate.findings import Finding, Status
 from liftgate.io.numbers import NO, YES
 from liftgate.io.values import label_codes
@@ -35,11 +35,7 @@ def rows_to_quarantine(data: Experiment, params: ChecksParams) -> NDArray[np.boo
 
 
 def find_repeats(data: Experiment) -> Repeats:
-    # Ids are compared as typed: "a1B" and "A1b" are two customers in many systems.
-    ids, distinct = pd.factorize(data.frame[data.roles.id])
-    if not pd.api.types.is_numeric_dtype(distinct):
-        blank = np.flatnonzero(distinct.astype("str").str.strip() == "")
-        ids[np.isin(ids, blank)] = -1
+    ids = number_ids(data.frame[data.roles.id])
     named = np.flatnonzero(ids >= 0)
     rows = np.zeros(len(data), dtype=bool)
     if len(named) == 0 or np.bincount(ids[named]).max() == 1:
@@ -57,12 +53,16 @@ def _distinct(codes: Codes) -> int:
 
 UNITS, VERSIONS = "sutva.units", "sutva.versions"
 _NO_DOSE = {"0", "none", *NO}
+_COPY_BIAS = 0.1  # of the mean outcome; natural twins that are joined along with the copies move it less
+_COPY_BIAS_Z = 4  # standard errors, so that copies made at random block under one table in 10,000
 
 
 def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) -> Finding:
     column = data.roles.id
     if column is None:
-        return untestable(UNITS, "No id column is named (data.id), so a repeated unit cannot be seen.")
+        if data.roles.cluster is None and data.identity.grouped:
+            return _check_copies(data)
+        return untestable(UNITS, "No id column is named (data.id), and no row is evidently a copy.")
     repeats = find_repeats(data)
     if not repeats.repeated:
         if quarantined:
@@ -97,6 +97,29 @@ def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) ->
         "rows": rows,
     }
     return Finding(name=UNITS, status="fail", message=message, remedy=remedy, table=(counts,))
+
+
+def _check_copies(data: Experiment) -> Finding:
+    """Copies share a side and a cluster, which makes them harmless unless the outcome decided who has any."""
+    groups = data.identity.groups
+    sizes = np.bincount(groups)
+    outcomes = np.bincount(groups, data.y) / sizes
+    once, copied = outcomes.mean(), data.y.mean()
+    error = np.linalg.norm((sizes / sizes.mean() - 1) * (outcomes - outcomes.mean())) / len(sizes)
+    # Where repeats are rare, their own outcomes understate the error.
+    error = max(error, outcomes.std() * sizes.std() / sizes.mean() / np.sqrt(len(sizes)))
+    copies = len(data) - len(sizes)
+    found = f"{copies:,} of {len(data):,} rows ({copies / len(data):.1%}) repeat another row's unit."
+    remedy = "Remove the second export, the join or the upsampling that repeats them, or set data.id."
+    table: tuple[Row, ...] = ({"units": len(sizes), "copies": copies},)
+    if abs(copied - once) > max(_COPY_BIAS * np.abs(outcomes).mean(), _COPY_BIAS_Z * error):
+        message = (
+            f"{found}\nThey move the mean of {data.roles.outcome} from {once:.3g} to {copied:.3g}, "
+            "so every effect would be misstated."
+        )
+        return Finding(name=UNITS, status="fail", message=message, remedy=remedy, table=table)
+    message = f"{found}\nEach unit stays on one side of the holdout, and counts once in the intervals."
+    return Finding(name=UNITS, status="warn", message=message, remedy=remedy, table=table)
 
 
 def _quarantine_notice(column: str, quarantined: int, rows: int, params: ChecksParams) -> Finding:

@@ -178,7 +178,7 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Inf
     low, high = known.min(), known.max()
     if low == high and len(known) == len(values):  # with gaps, it is a flag
         return _CONSTANT, None
-    words = _words(name)
+    words = name_words(name)
     named_date = _DATE_WORDS & {*words[-1:]} and words[-2:] != ["to", "date"]
     if named_date and any(first < low and high < last for first, last in _DATE_COUNTS):
         return Inference("number"), Inference(
@@ -240,7 +240,7 @@ def _as_category(name: str, texts: pa.Array, places: NDArray[np.intp]) -> tuple[
 
 def _named_id(name: str, distinct: int, rows: int) -> bool:
     """A customer's id is one even when customers return, whereas a store's is a category."""
-    words = _words(name)
+    words = name_words(name)
     if _ROW_NUMBERS.fullmatch(header_key(name)):
         return True
     if not words or (distinct <= _FEW and distinct < rows):
@@ -252,7 +252,7 @@ def _named_id(name: str, distinct: int, rows: int) -> bool:
     return serial and distinct * 2 > rows
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     """customer_id, CustomerID, customerid and 客户编号 each end in a word of their own."""
     spaced = re.sub(r"(?<=[^A-Z])(?=[A-Z])|(?=编号)", " ", name).casefold()
     spaced = re.sub(f"({'|'.join(sorted(_ID_STEMS))})id$", r"\1 id", spaced)

@@ -133,10 +133,9 @@ class Encoder:
 
 def _returning_units(data: Experiment) -> NDArray[np.intp] | None:
     """Each row's unit as a number, or None if every row is a unit of its own."""
-    if data.roles.id is None:
-        return None
-    ids = data.frame[data.roles.id]
-    units, distinct = pd.factorize(hash_values(ids) if data.roles.cluster else data.unit_hashes)
+    if data.roles.id is None or data.roles.cluster is None:
+        return data.identity.groups if data.roles.cluster is None and data.identity.grouped else None
+    units, distinct = pd.factorize(hash_values(data.frame[data.roles.id]))
     return np.asarray(units) if len(distinct) < len(units) else None
 
 

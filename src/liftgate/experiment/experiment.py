@@ -13,6 +13,7 @@ from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.experiment.clock import ARRIVAL, EXPORT_DAY, Clock
 from liftgate.experiment.columns import infer_features
+from liftgate.experiment.id_column import find_id
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
 from liftgate.io.headers import (
     header_key,
@@ -51,7 +52,8 @@ class Experiment:
         exclude: Columns that must not be features, such as those measured after the treatment.
         lower_is_better: True for an outcome such as churn: uplift is then the fall in it.
         design: "randomized", or "observational" when arms were not assigned at random.
-        id: The column that names a unit, such as a customer number.
+        id: The column that names a unit, such as a customer number. By default, one such as
+            `customer_id`, unless it is excluded or a feature, or `key` is given.
         cluster: The column that groups units that may resemble or affect each other, such as a household.
         campaign: The column that names the campaign.
         date: The column that holds the day of assignment.
@@ -113,7 +115,12 @@ class Experiment:
         roles = spelled_as_in(list(frame.columns), parse(Roles, named, "Experiment"))
         locate(role_columns(roles), list(frame.columns))
         w, arms = number_arms(frame[roles.treatment], roles.control)
-        chosen, left_out = _choose_features(frame, roles, arms, features)
+        key, listed = tuple(key), None if features is None else _listed(features)
+        if roles.id is None and not key:
+            roles = roles.model_copy(
+                update={"id": find_id(frame, _spare_columns(frame, roles, listed or ()))}
+            )
+        chosen, left_out = _choose_features(frame, roles, arms, listed)
         frame = _typed(frame, roles, chosen)
         y = frame[roles.outcome].to_numpy()
         vars(self).update(
@@ -148,7 +155,7 @@ class Experiment:
 
     @cached_property
     def identity(self) -> Identity:
-        return Identity.of(self.frame, self.key)
+        return Identity.of(self.frame, self.key, self.roles, self.w)
 
     @cached_property
     def clock(self) -> Clock:
@@ -278,9 +285,19 @@ def without_excluded(columns: Mapping[str, T], roles: Roles) -> dict[str, T]:
     return {n: item for n, item in columns.items() if n not in roles.exclude and header_key(n) not in inexact}
 
 
+def _listed(features: Iterable[str | Feature]) -> list[str | Feature]:
+    return [features] if isinstance(features, str) else list(features)
+
+
+def _spare_columns(frame: pd.DataFrame, roles: Roles, features: Iterable[str | Feature]) -> list[str]:
+    named = set(map(header_key, (*role_columns(roles), *roles.exclude, *_declared_types(features))))
+    return [name for name in frame.columns if header_key(name) not in named]
+
+
 def _declared_types(features: Iterable[str | Feature]) -> dict[str, FeatureType | None]:
-    items = [features] if isinstance(features, str) else features
-    return dict((item.name, item.type) if isinstance(item, Feature) else (str(item), None) for item in items)
+    return dict(
+        (item.name, item.type) if isinstance(item, Feature) else (str(item), None) for item in features
+    )
 
 
 def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, FeatureType]:

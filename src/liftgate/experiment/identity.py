@@ -1,8 +1,9 @@
-"""Hashes that keep a unit on its side of the holdout, whatever happens to the file.
+"""Which rows are one unit, and the hashes that keep it on its side, whatever happens to the file.
 
 Models store these hashes, so their values are part of the model format: they must never change.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -13,9 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from liftgate.experiment.copies import Codes, multiplicity, originals, same_profile
 from liftgate.io.cells import PANDAS_GAPS, flags, matches
 from liftgate.io.headers import select
 from liftgate.io.values import as_dates, as_numbers, as_texts, holds_numbers
+from liftgate.params.data import Feature, Roles
 
 Hashes = NDArray[np.uint64]
 
@@ -23,6 +26,10 @@ MISSING = np.uint64(0x9E3779B97F4A7C15)  # the hash of an empty cell
 _HOLDOUT_SALT = np.uint64(0x6C69667467617465)
 _FOLD_SALT = np.uint64(0x6F72646572656421)  # another salt, so that a unit's fold says nothing of its side
 _BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
+_MOST_REPEATS = np.uint64(2**27)  # more than a table has rows
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by an odd number loses no bits
+_CASELESS = r".*@.*|[0-9a-fA-F-]{32,}"  # e-mail addresses, UUIDs and hexadecimal digests
+_CASED = r".*[a-z].*[A-Z].*|.*[A-Z].*[a-z].*|[0-9a-zA-Z]{15}"  # both cases, or Salesforce's length
 _WHOLE_NUMERAL = r"[+-]?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.0{0,8}|,00?)?"  # 1234, 1,234 or 1234,0
 _FRACTION = r"[+-]?([0-9]{0,7}\.[0-9]+|[0-9](\.[0-9]+)?e-[0-9]{2})"
 _TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -39,11 +46,19 @@ class KeyRule:
 
     def row_hashes(self, frame: pd.DataFrame) -> Hashes:
         """One hash per row. Identical rows differ by their occurrence number, so pass the whole table."""
-        hashes = np.zeros(len(frame), dtype=np.uint64)
+        return _numbered(self.content_hashes(frame)[0])
+
+    def content_hashes(self, frame: pd.DataFrame, without: Collection[str] = ()) -> tuple[Hashes, Hashes]:
+        """Hashes that identical rows share: of all the columns, and of all but those in `without`."""
+        whole, part = np.zeros((2, len(frame)), dtype=np.uint64)
         for name, column in select(frame, self.columns).items():
-            hashes ^= self._cell_hashes(name, column)
-            _mix_in_place(hashes)
-        return mix(hashes + _occurrences(hashes))
+            cells = self.cell_hashes(name, column)
+            whole ^= cells
+            _mix_in_place(whole)
+            if without and name not in without:
+                part *= _ODD
+                part += cells
+        return whole, part
 
     def unit_hashes(self, frame: pd.DataFrame) -> Hashes:
         if self.unit is None:
@@ -52,7 +67,7 @@ class KeyRule:
         unnamed = hashes == MISSING
         return np.where(unnamed, self.row_hashes(frame), hashes) if unnamed.any() else hashes
 
-    def _cell_hashes(self, name: str, column: pd.Series) -> Hashes:
+    def cell_hashes(self, name: str, column: pd.Series) -> Hashes:
         if name in self.dates:
             return hash_values(as_dates(column))
         if holds_numbers(column):
@@ -66,31 +81,115 @@ class KeyRule:
 
 @dataclass(frozen=True, eq=False)
 class Identity:
-    """Which of a table's rows are one unit, and where each unit falls in a split."""
+    """Which of a table's rows are one unit, and where each unit falls in a split.
+
+    A unit is the cluster, else the id, else a row together with its copies.
+    """
 
     key: KeyRule
     rows: Hashes  # each row's own hash
-    units: Hashes  # of the cluster, else the id, else the row
+    units: Hashes
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, key: KeyRule) -> Self:
-        rows = key.row_hashes(frame)
-        return cls(key, rows, key.unit_hashes(frame) if key.unit else rows)
+    def of(cls, frame: pd.DataFrame, key: KeyRule, roles: Roles, arms: Codes) -> Self:
+        """`frame` is the whole table, and `arms` numbers each row's arm."""
+        units = hash_values(frame[key.unit]) if key.unit else np.full(len(frame), MISSING)
+        unnamed = units == MISSING
+        later = (roles.treatment, roles.outcome) if unnamed.any() else ()
+        contents, profiles = key.content_hashes(frame, later)
+        rows = _numbered(contents)
+        units[unnamed] = rows[unnamed]
+        # A key of the user's own may lack the arm, and then says outright what a row is.
+        if roles.treatment in key.columns and _has_repeats(profiles[unnamed]):
+            outcomes = frame[roles.outcome].to_numpy()[unnamed]
+            randomized = roles.design == "randomized" and not roles.propensity
+            units[unnamed] = _with_copies(
+                contents[unnamed], profiles[unnamed], arms[unnamed], outcomes, randomized
+            )
+        return cls(key, rows, units)
 
-    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+    def take(self, rows: NDArray[np.bool_] | Codes) -> Self:
         return type(self)(self.key, self.rows[rows], self.units[rows])
 
     @cached_property
-    def groups(self) -> NDArray[np.intp]:
+    def grouped(self) -> bool:
+        """Whether any unit has several rows."""
+        return _has_repeats(self.units)
+
+    @cached_property
+    def groups(self) -> Codes:
         """Numbers the independent units from 0: standard errors follow them."""
-        return np.asarray(pd.factorize(self.units)[0]) if self.key.unit else np.arange(len(self.rows))
+        return np.asarray(pd.factorize(self.units)[0]) if self.grouped else np.arange(len(self.rows))
+
+    @cached_property
+    def twins(self) -> Codes | None:
+        """Numbers the distinct rows of a table without an id; None with one, or if all rows differ."""
+        if self.key.unit or not (np.diff(np.sort(unmix(self.rows))) <= _MOST_REPEATS).any():
+            return None
+        return kinds_of(self.rows)
 
     def held_out(self, share: float) -> NDArray[np.bool_]:
         return in_holdout(self.units, share)
 
-    def folds(self, k: int) -> NDArray[np.intp]:
+    def folds(self, k: int) -> Codes:
         """Each row's fold, from 0 to k − 1. A unit keeps its fold whatever other rows the table holds."""
         return (mix(self.units ^ _FOLD_SALT) % np.uint64(k)).astype(np.intp)
+
+    def stratified_folds(self, k: int, classes: NDArray[np.uint8], seed: int) -> tuple[Codes, Codes, Codes]:
+        """For cross-fitting: an order of the rows, by fold and hash, and in it each row's fold and unit.
+
+        Units are dealt like cards within each of `classes`, so that rare ones reach every fold.
+        """
+        hashes = mix(self.units ^ np.uint64(seed))
+        order = np.argsort(hashes)
+        starts = np.append(True, np.diff(hashes[order]) != 0)
+        if not starts.all():
+            order = np.lexsort((self.rows, hashes))
+        unit, first = np.cumsum(starts) - 1, order[starts]
+        unit_fold = np.empty(len(first), dtype=np.uint8)
+        unit_fold[np.argsort(classes[first], kind="stable")] = np.arange(len(first)) % k
+        by_fold = np.argsort(unit_fold[unit], kind="stable")
+        return order[by_fold], unit_fold[unit][by_fold].astype(np.intp), np.cumsum(starts[by_fold]) - 1
+
+
+def number_ids(ids: pd.Series, rows: Codes | None = None) -> Codes:
+    """Number the ids of `rows`, by default all: one number for each customer, and −1 for a blank.
+
+    Case makes no difference, unless the column holds codes that use both cases, as Salesforce's do; in an
+    e-mail address or a UUID it never does. Ids with one number always share a hash, and so do those that
+    differ only by case or leading zeros: a wrong guess here cannot put one customer on both sides of a split.
+    """
+    asked = ids if rows is None else ids.iloc[rows]
+    if holds_numbers(asked):
+        return np.asarray(pd.factorize(asked)[0])
+    encoded = _id_texts(asked).dictionary_encode()
+    typed = encoded.dictionary
+    names = pc.utf8_lower(typed)
+    if len(names.unique()) < len(typed):
+        column = typed if rows is None else _id_texts(ids)
+        if (matches(column, _CASED) & ~matches(column, _CASELESS)).any():
+            names = pc.if_else(matches(typed, _CASELESS), names, typed)
+    numbers = np.where(flags(pc.equal(typed, "")), -1, names.dictionary_encode().indices.to_numpy())
+    return np.asarray(numbers[encoded.indices.to_numpy()], dtype=np.intp)
+
+
+def scoring_hashes(frame: pd.DataFrame, ids: pd.Series | None, features: Sequence[Feature]) -> Hashes:
+    """For rows that have no arm or outcome yet: the hash of the id, else of the features. They break ties."""
+    if ids is None:
+        return _hash_features(frame, features)
+    hashes = hash_values(ids)
+    if (unnamed := hashes == MISSING).any():
+        hashes[unnamed] = _hash_features(frame[unnamed], features)
+    return hashes
+
+
+def kinds_of(row_hashes: Hashes) -> Codes:
+    """Number the distinct rows. Unmixed, identical rows' hashes differ only by their occurrence number."""
+    plain = unmix(row_hashes)
+    order = np.argsort(plain)
+    kinds = np.empty(len(plain), dtype=np.intp)
+    kinds[order] = np.cumsum(np.append(False, np.diff(plain[order]) > _MOST_REPEATS))
+    return kinds
 
 
 def in_holdout(unit_hashes: Hashes, share: float) -> NDArray[np.bool_]:
@@ -129,6 +228,54 @@ def hash_values(column: pd.Series) -> Hashes:
     for start in range(0, len(column), _BLOCK_ROWS):
         hashes[start : start + _BLOCK_ROWS] = _hash_block(column.iloc[start : start + _BLOCK_ROWS])
     return hashes
+
+
+def _with_copies(
+    contents: Hashes, profiles: Hashes, arms: Codes, outcomes: NDArray[np.float64], randomized: bool
+) -> Hashes:
+    """The units of rows without an id. A copy takes the hash that its original has in a table without it."""
+    kinds, profile = pd.factorize(contents)[0], pd.factorize(profiles)[0]
+    if (times := multiplicity(kinds)) > 1:
+        units = mix(contents + _occurrences(contents) // np.uint64(times))
+    else:
+        source = originals(kinds, outcomes)
+        first = source == np.arange(len(source))
+        units = _numbered(contents[first])[(np.cumsum(first) - 1)[source]]
+    rows = same_profile(profile, kinds, arms, randomized=randomized)
+    units[rows] = pd.Series(mix(contents[rows])).groupby(profile[rows]).transform("min")
+    return units
+
+
+def _numbered(contents: Hashes) -> Hashes:
+    return mix(contents + _occurrences(contents))
+
+
+def _has_repeats(hashes: Hashes) -> bool:
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _id_texts(ids: pd.Series) -> pa.Array:
+    """Ids as trimmed text, with a missing one as empty."""
+    texts = pa.chunked_array(pa.array(ids.astype("str"), from_pandas=True)).combine_chunks()
+    return pc.utf8_trim_whitespace(texts.fill_null(""))
+
+
+def _hash_features(frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
+    hashes = np.zeros(len(frame), dtype=np.uint64)
+    names = [feature.name for feature in features]
+    given = select(frame, names, optional=names)
+    for feature in features:
+        if (column := given.get(feature.name)) is None:
+            continue
+        hashes *= _ODD
+        if feature.type == "number":
+            # Single precision, so that a fraction survives being printed and parsed again.
+            with np.errstate(over="ignore"):
+                hashes += as_numbers(column).astype(np.float32).view(np.uint32)
+        else:
+            hashes += hash_values(as_dates(column) if feature.type == "date" else column)
+    return mix(hashes)
 
 
 def _hash_block(column: pd.Series) -> Hashes:

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from liftgate.experiment.arms import number_arms
 from liftgate.experiment.clock import window_for
 from liftgate.experiment.columns import SAMPLE_ROWS, Inference, features_and_rest, judge, written_by_score
 from liftgate.experiment.experiment import OUTCOME_ADVICE, Experiment, key_rule
+from liftgate.experiment.id_column import find_id, id_candidates
 from liftgate.experiment.ingest import (
     experiment_roles,
     first_batches,
@@ -23,6 +24,8 @@ from liftgate.io.headers import SINGLE_ROLES, header_key, role_columns, spelled_
 from liftgate.io.read import find_columns
 from liftgate.io.tables import Table
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
+
+_FOUND_ID = "taken as the id; name another with --id, or do without it with --exclude"
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ def pin_columns(
 ) -> Pinned:
     """Type every column. Those named in `categories` are categories, whatever they hold."""
     tables = open_tables(files, roles, reading)
-    roles = _spelled_as_in(tables[0], roles)
+    found_id = roles.id is None
+    roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, categories)
     types = role_types(roles, tables, reading)
     chosen = _header_names(tables[0], categories)
     verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
@@ -61,7 +65,11 @@ def pin_columns(
     if roles.date:  # rows may age out later, but none that the user starts with is dropped unasked
         settings["training_window_days"] = window_for(whole[roles.date])
     data = DataParams(path=path, features=features, ignored=tuple(left_out), **settings)
-    return Pinned(data, key_rule(roles, features).columns, _describe(tables, roles, types, verdicts))
+    columns = tuple(
+        replace(column, reason=_FOUND_ID) if found_id and column.role == "id" else column
+        for column in _describe(tables, roles, types, verdicts)
+    )
+    return Pinned(data, key_rule(roles, features).columns, columns)
 
 
 def read_experiment(
@@ -72,7 +80,7 @@ def read_experiment(
     `numbers` are read too and are no features. The columns in `by` are read whether features or not.
     """
     tables = open_tables(files, roles, reading)
-    roles = _spelled_as_in(tables[0], roles)
+    roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, numbers)
     types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
     types |= role_types(roles, tables, reading)
     features, left_out = features_and_rest(_judge_columns(tables, roles, reading, taken=types))
@@ -92,6 +100,15 @@ def _header_names(table: Table, names: Collection[str]) -> list[str]:
 def _spelled_as_in(table: Table, roles: Roles) -> Roles:
     find_columns(table, [*role_columns(roles), *roles.exclude])
     return spelled_as_in(table.header, roles)
+
+
+def _with_id(tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]) -> Roles:
+    """The roles, with the column that looks like the unit's id if they name none."""
+    used = {*role_columns(roles), *roles.exclude, *_header_names(tables[0], taken)}
+    spare = [name for name in tables[0].header if name not in used and in_all(name, tables)]
+    if roles.id or not id_candidates(spare):
+        return roles
+    return roles.model_copy(update={"id": find_id(sample_rows(tables, spare, reading), spare)})
 
 
 def _judge_columns(
