@@ -35,7 +35,7 @@ class Planted:
             self.estimate(planted_units(10_000, arms, seed=99)), binary, 10_000
         )
 
-    def estimate(self, frame):
+    def estimate(self, frame, today=None):
         supported = frame["overlap"].to_numpy() if "overlap" in frame else np.ones(len(frame), bool)
         uplift = frame[[f"effect_{arm}" for arm in self.arms[1:]]].to_numpy(float)
         sign = -1 if self.roles.lower_is_better else 1

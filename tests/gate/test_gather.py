@@ -6,7 +6,6 @@ import pytest
 from gated import experiment, failed, gate, quick_fit, trial
 
 from liftgate.gate.evidence import Evidence, Unusable
-from liftgate.gate.recent import latest_rows
 
 
 def month(number, rows=4_000, **effect):
@@ -106,22 +105,32 @@ def test_a_holdout_of_under_ten_clusters_promotes_nothing():
     assert "too small to test on" in decision.reasons[0]
 
 
-@pytest.mark.parametrize(
-    ("labels", "newest"),
-    [
-        (["2025-02", "2025-01", "2024-12"], "2025-02"),
-        (["wave 9", "wave 10", "wave 8"], "wave 10"),
-        (["Q1 2025", "Q4 2024"], "Q1 2025"),
-        (["spring", "summer", "autumn"], "autumn"),
-    ],
-)
-def test_the_newest_campaign_goes_by_its_number_or_else_by_its_place(labels, newest):
-    frame = trial(60, wave=np.repeat(labels, 60 // len(labels)))
-    _, rows = latest_rows(experiment(frame, campaign="wave"), 30)
-    assert list(rows) == list(frame["wave"] == newest)
+REVERSED = {"average": -0.1, "slope": -0.25}
 
 
-def test_a_mistyped_year_does_not_hide_the_recent_rows():
-    stray = month(4, 2).assign(day=pd.Timestamp(2052, 3, 1))
-    _, rows = latest_rows(dated(month(1, 100), month(3, 100), stray), 30)
-    assert list(rows) == [False] * 100 + [True] * 102
+@pytest.mark.parametrize("names", [("Feb", "Mar", "Apr"), ("winter", "spring", "easter")])
+def test_health_is_tested_on_the_campaign_that_is_new_to_the_champion_whatever_its_name(names):
+    waves = [month(n + 1, wave=name, **(REVERSED if n == 2 else {})) for n, name in enumerate(names)]
+
+    def table(waves):
+        return experiment(pd.concat(waves).drop(columns="day").sort_values("wave"), campaign="wave")
+
+    evidence, decision = gate(table(waves), quick_fit(table(waves[:2]).split()[0]))
+    assert evidence.recent.champion.rows == 4_000
+    assert decision.retire_champion
+
+
+def test_health_is_tested_on_the_rows_that_a_cumulative_export_has_gained():
+    old = trial(30_000)
+    grown = experiment(pd.concat([old, trial(4_000, 1, first_id=100_000, **REVERSED)]))
+    evidence, decision = gate(grown, quick_fit(experiment(old).split()[0]))
+    assert evidence.recent.champion.rows == pytest.approx(2_800, abs=120)
+    assert decision.retire_champion
+
+
+@pytest.mark.parametrize("day", ["2062-01-15", "2025-06-15"], ids=["mistyped year", "small later send"])
+def test_a_few_late_rows_do_not_hide_a_reversal(champion, day):
+    stray = month(4, 30).assign(day=pd.Timestamp(day))
+    evidence, decision = gate(dated(month(1), month(3, **REVERSED), stray), champion)
+    assert evidence.recent.champion.rows >= 4_000
+    assert decision.retire_champion

@@ -4,21 +4,32 @@ import json
 import pickle
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from champions import MONEY, assert_same_scores, customers, make_project, set_champion, set_params, trained
+from champions import (
+    ARMS,
+    MONEY,
+    assert_same_scores,
+    customers,
+    make_project,
+    set_champion,
+    set_params,
+    trained,
+)
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liftgate import Experiment
+from liftgate import Experiment, UpliftModel, simulate
 from liftgate.cli.score import score
 from liftgate.errors import InputError
 from liftgate.io.writing import inert
+from liftgate.registry.record import Record
 from liftgate.scoring import scan, write
 from liftgate.scoring.batch import score_file
 
@@ -226,3 +237,21 @@ def test_it_loads_none_of_the_orchestration(project):
         "sys.exit(str({'mlflow', 'prefect', 'dvc', 'great_expectations', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == "set()\n"
+
+
+def test_the_manifest_records_the_day_that_date_features_count_back_from(project):
+    frame = simulate(3000, arms=ARMS).frame.assign(sent=pd.Timestamp("2025-03-01"))
+    frame["last_order"] = frame["sent"] - pd.to_timedelta(
+        np.arange(3000) % 200 + 100 * frame["purchased"], "D"
+    )
+    data = Experiment(frame, treatment="arm", outcome="purchased", id="customer_id", date="sent")
+    model = UpliftModel(learners=["t"], outcomes="linear").fit(data)
+    model.save(Record(project).model_folder(1))
+    frame.assign(sent=frame["sent"].where(frame.index % 2 == 0)).to_csv("gaps.csv", index=False)
+    frame.drop(columns="sent").to_csv("undated.csv", index=False)
+    expected, day = model.estimate(frame).baseline, date(2025, 3, 1)
+    for name in ("gaps.csv", "undated.csv"):
+        assert score_file(project, Path(name), Path("scores.csv"), today=day).today == day
+        np.testing.assert_allclose(written()["baseline"], expected, atol=1e-6)
+        assert score_file(project, Path(name), Path("scores.csv")).today > day
+        assert written()["baseline"].mean() > expected.mean() + 0.1

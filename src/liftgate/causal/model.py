@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -153,13 +154,21 @@ class UpliftModel:
             model._hashes["units"] = units[np.append(True, units[1:] != units[:-1])]
         return model
 
-    def estimate(self, frame: pd.DataFrame | Experiment, learner: str = STACK) -> Estimates:
-        """Each unit's uplift by arm, its baseline, and whether training had units like it in every arm."""
+    def estimate(
+        self, frame: pd.DataFrame | Experiment, learner: str = STACK, *, today: date | None = None
+    ) -> Estimates:
+        """Each unit's uplift by arm, its baseline, and whether training had units like it in every arm.
+
+        Args:
+            frame: The units, with the model's features.
+            learner: The stack, or one of `learners`.
+            today: The day that a row with no date is scored on, where date features count back from it.
+        """
         if learner not in (*self.learners, STACK):
             raise InputError(
                 f"This model has no learner {learner!r}. It has {listing((*self.learners, STACK))}."
             )
-        return self._estimate(frame, [learner])[learner]
+        return self._estimate(frame, [learner], today)[learner]
 
     def estimate_each(self, frame: pd.DataFrame | Experiment) -> dict[str, Estimates]:
         """The estimates of every learner, and last of the stack."""
@@ -181,6 +190,7 @@ class UpliftModel:
         baseline_threshold: float | None = None,
         explore: float | None = None,
         campaign: str | None = None,
+        today: date | None = None,
     ) -> pd.DataFrame:
         """A row of scores per row of `frame`, on the same index, with whom to treat.
 
@@ -197,10 +207,11 @@ class UpliftModel:
             baseline_threshold: The baseline that parts `sure_thing` from `lost_cause`.
             explore: The share of units that get an arm at random, for the next model to learn from.
             campaign: A name that seeds those draws; by default today's date.
+            today: The day of scoring, for date features and for a campaign with no name. By default, today.
         """
         given = {name: one for name, one in locals().items() if name in TargetingParams.model_fields}
         params = parse(TargetingParams, given, "targeting")
-        return Policy(self, params, explore=explore, campaign=campaign).table(_table(frame))
+        return Policy(self, params, explore=explore, campaign=campaign, today=today).table(_table(frame))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
         """By category, the rows whose level was rare or absent in training."""
@@ -303,8 +314,10 @@ class UpliftModel:
             raise InputError("This model is not fitted. Call fit, or UpliftModel.load.")
         return self._trained
 
-    def _estimate(self, frame: pd.DataFrame | Experiment, names: list[str]) -> dict[str, Estimates]:
-        scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame)), names)
+    def _estimate(
+        self, frame: pd.DataFrame | Experiment, names: list[str], today: date | None = None
+    ) -> dict[str, Estimates]:
+        scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame), today), names)
         sign = -1 if self.roles.lower_is_better else 1
         return {
             name: Estimates(self.arms[1:], sign * effects + 0.0, scores.baseline, scores.supported, sign)

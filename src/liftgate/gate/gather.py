@@ -15,7 +15,6 @@ from liftgate.evaluation.unseen import row_hashes_for, trained_on
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.experiment import Experiment
 from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
-from liftgate.gate.recent import latest_rows
 from liftgate.params.project import Params
 
 MIN_UNITS = 10  # independent ones: with fewer clusters, standard errors cannot be trusted
@@ -42,7 +41,8 @@ class _Contender:
 
 @dataclass(frozen=True)
 class _Champion(_Contender):
-    recent: Mask  # the rows for its health
+    period: tuple[str, Mask]  # the name and the rows of what is recent to it
+    recent: Mask  # those of them that it never saw, for its health
     new_share: float
 
 
@@ -61,8 +61,9 @@ def gather_evidence(
         rows[run.holdout.rows] = True
         ours = _Contender(rows, run.holdout.estimates)
     entry = ours.on(holdout, held_out & ~challenger.seen(data)) if ours else None
-    period, latest = latest_rows(data, params.gate.recent_days)
-    theirs = None if champion is None else _admit(champion, data, held_out, latest)
+    days = params.gate.recent_days
+    theirs = None if champion is None else _admit(champion, data, held_out, days)
+    period, latest = theirs.period if isinstance(theirs, _Champion) else data.clock.latest(days)
     return Evidence(
         outcome=data.roles.outcome,
         priced=params.targeting.priced,
@@ -90,15 +91,14 @@ def standing(entry: ScoredModel) -> BaselineComparison:
     )
 
 
-def _admit(
-    champion: Model | Unusable, data: Experiment, held_out: Mask, latest: Mask
-) -> _Champion | Unusable:
+def _admit(champion: Model | Unusable, data: Experiment, held_out: Mask, days: int) -> _Champion | Unusable:
     if isinstance(champion, Unusable):
         return champion
     if reason := _difference(champion, data):
         return Unusable(reason=reason)
     try:
         seen, known = champion.seen(data), np.isin(row_hashes_for(champion, data), champion.trained_rows)
+        period, latest = data.clock.recent(days, known, ~held_out)
         # Only a table that lacks some of its training rows can be a fresh one that matches them by chance.
         recent = latest & ~(seen if known.sum() == len(champion.trained_rows) else trained_on(champion, data))
         rows = (held_out & ~seen) | (recent & ~held_out)
@@ -109,7 +109,7 @@ def _admit(
         return Unusable(reason=str(error).partition("\n")[0])
     if not np.isfinite(estimates.uplift).all():
         return Unusable(reason="some of its predictions are missing or infinite")
-    return _Champion(rows, estimates, recent, 1 - known[~held_out].mean())
+    return _Champion(rows, estimates, (period, latest), recent, 1 - known[~held_out].mean())
 
 
 def _difference(champion: Model, data: Experiment) -> str | None:

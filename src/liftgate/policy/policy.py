@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from liftgate.errors import InputError
 from liftgate.estimates import Estimates
+from liftgate.experiment.clock import machine_day
 from liftgate.experiment.identity import Hashes, mix
 from liftgate.params.data import ColumnType
 from liftgate.params.targeting import TargetingParams
@@ -27,6 +28,7 @@ class Policy:
     """`running` names the newest campaign's treatments, where that is later than the model's training.
 
     With `explore`, that share of units gets an arm at random, in draws that `campaign` seeds.
+    `today` is the day of scoring. Without it each call asks the machine, as a server must.
     """
 
     def __init__(
@@ -37,12 +39,18 @@ class Policy:
         running: Sequence[str] | None = None,
         explore: float | None = None,
         campaign: str | None = None,
+        today: date | None = None,
     ) -> None:
         self.model, self.params, self.explore, self.campaign = model, params, explore, campaign
+        self._today = today
         self.arms = arms_on_offer(model.arms[1:], params, running or model.offered)
         sends = model.sends if isinstance(model, AverageEffects) else None
         self.sendable = None if sends is None else np.array([arm in sends for arm in self.arms])
         self._refuse_the_unworkable()
+
+    @property
+    def today(self) -> date:
+        return self._today or machine_day()
 
     @property
     def columns(self) -> tuple[dict[str, ColumnType], list[str]]:
@@ -54,7 +62,7 @@ class Policy:
         return optional | needed, [name for name in optional if name not in needed]
 
     def units(self, frame: pd.DataFrame) -> Units:
-        return Units.of(self.model, frame, self.params)
+        return Units.of(self.model, frame, self.params, self.today)
 
     def table(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row of scores per row of `frame`, on its index."""
@@ -80,7 +88,7 @@ class Policy:
             # Another list, or another choice from it, is another campaign even under the same name.
             salt = derive_seed(
                 self.model.seed,
-                self.campaign or date.today(),
+                self.campaign or self.today,
                 tie_breaks.sum(),
                 tie_breaks[choice.treat].sum(),
             )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,7 +42,7 @@ class Estimator(Protocol):
     def seed(self) -> int: ...
     @property
     def calibration(self) -> ScoreDistribution: ...
-    def estimate(self, frame: pd.DataFrame) -> Estimates: ...
+    def estimate(self, frame: pd.DataFrame, *, today: date | None = None) -> Estimates: ...
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ class Units:
     unreadable: int  # eligibility that was neither yes nor no
 
     @classmethod
-    def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams) -> "Units":
-        estimates = model.estimate(frame)
+    def of(cls, model: Estimator, frame: pd.DataFrame, params: TargetingParams, today: date) -> "Units":
+        estimates = model.estimate(frame, today=today)
         unit = model.roles.id or ""
         given = select(frame, filter(None, (unit, *params.columns)), optional={unit} - {*params.columns})
         ids = given[unit].rename(unit) if unit in given else None

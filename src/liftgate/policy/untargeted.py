@@ -1,5 +1,6 @@
 """The policy without a model: one arm for everyone who may have it, or nobody treated."""
 
+from datetime import date
 from typing import Self
 
 import numpy as np
@@ -46,7 +47,7 @@ class AverageEffects(BaseModel):
     def calibration(self) -> ScoreDistribution:
         return ScoreDistribution.of(self.estimate(pd.DataFrame(index=[0])), binary=0 <= self.baseline <= 1)
 
-    def estimate(self, frame: pd.DataFrame) -> Estimates:
+    def estimate(self, frame: pd.DataFrame, *, today: date | None = None) -> Estimates:
         rows = len(frame)
         uplift = np.tile(list(self.uplift.values()), (rows, 1))
         return Estimates(self.offered, uplift, np.full(rows, self.baseline), np.ones(rows, bool), self.sign)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from liftgate.errors import InputError, OutageError
+from liftgate.experiment.clock import machine_day
 from liftgate.io.files import replacing, write_json
 from liftgate.io.sources import find_files
 from liftgate.params.data import Reading
@@ -30,6 +31,7 @@ def score_file(
     version: int | None = None,
     explore: float | None = None,
     campaign: str | None = None,
+    today: date | None = None,
     map_parts: MapParts | None = None,
     **options: Any,
 ) -> Manifest:
@@ -38,8 +40,11 @@ def score_file(
     _spare_the_data(project, source, target)
     params = parse(TargetingParams, project.params.targeting.model_dump() | options, "targeting")
     reading, scorer = reading or project.params.data, load_scorer(project, version)
-    campaign = campaign if explore is None else campaign or str(date.today())
-    policy = Policy(scorer.model, params, running=scorer.running, explore=explore, campaign=campaign)
+    today = today or machine_day()  # once, so that scoring across midnight has one day
+    campaign = campaign if explore is None else campaign or str(today)
+    policy = Policy(
+        scorer.model, params, running=scorer.running, explore=explore, campaign=campaign, today=today
+    )
     scanned = scan_file(policy, source, reading, map_parts)
     with ThreadPoolExecutor(1) as pool:
         source_digest = pool.submit(digest, source)
@@ -49,6 +54,7 @@ def score_file(
             with replacing(target) as partial:
                 write_scores(scores, partial)
                 manifest = Manifest(
+                    today=today,
                     name=project.params.name,
                     version=scorer.version,
                     input=FileRecord(path=str(source), sha256=source_digest.result()),

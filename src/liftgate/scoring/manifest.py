@@ -1,7 +1,7 @@
 """The record that is written beside each file of scores."""
 
 import hashlib
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
@@ -33,6 +33,7 @@ class Manifest(BaseModel):
     format: int = MANIFEST_FORMAT
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     liftgate: str = Field(default_factory=lambda: installed_version("liftgate"))
+    today: date  # the day of scoring, from which date features count back
     name: str
     version: int | None  # of the model; None for the untargeted policy
     input: FileRecord
