@@ -241,9 +241,8 @@ def test_it_loads_none_of_the_orchestration(project):
 
 def test_the_manifest_records_the_day_that_date_features_count_back_from(project):
     frame = simulate(3000, arms=ARMS).frame.assign(sent=pd.Timestamp("2025-03-01"))
-    frame["last_order"] = frame["sent"] - pd.to_timedelta(
-        np.arange(3000) % 200 + 100 * frame["purchased"], "D"
-    )
+    days = np.random.default_rng(0).exponential(30 + 40 * frame["purchased"]).round()
+    frame["last_order"] = frame["sent"] - pd.to_timedelta(days, "D")
     data = Experiment(frame, treatment="arm", outcome="purchased", id="customer_id", date="sent")
     model = UpliftModel(learners=["t"], outcomes="linear").fit(data)
     model.save(Record(project).model_folder(1))
