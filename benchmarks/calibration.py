@@ -16,13 +16,12 @@ from liftgate.checks.balance import check_randomized_balance, measure_imbalance
 from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
-from liftgate.checks.overlap import check_propensities
+from liftgate.checks.positivity import check_propensities, check_segments
 from liftgate.checks.ratio import check_ratio
-from liftgate.checks.segments import check_segments, find_gaps
 from liftgate.checks.simpson import check_simpson
-from liftgate.checks.suite import check_design
 from liftgate.checks.survey import Survey
 from liftgate.checks.table import arm_sizes
+from liftgate.diagnostics import check_design
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
 from liftgate.params.model import PropensityParams
@@ -81,7 +80,7 @@ def spillover(draw: Draw, random: Generator) -> Finding | None:
 def no_old_controls(draw: Draw, random: Generator) -> Finding | None:
     kept = (draw.columns["w"] > 0) | ~(draw.columns["age"] >= 72)
     survey = Survey(draw.take(kept).experiment())
-    return check_segments(survey, find_gaps(survey))
+    return check_segments(survey)
 
 
 def leak(draw: Draw, random: Generator) -> Finding | None:
@@ -99,7 +98,7 @@ def rule_not_chance(draw: Draw, random: Generator) -> Finding | None:
     w = (random.random(len(score)) < np.where(score > 0.25, 0.002, 0.6)) * 1
     data = draw.changed(w=w).experiment()
     fitted = fit_propensity(TrainingSet(data, seed=0), PropensityParams())
-    return check_propensities(data, fitted.probabilities, fitted.supported)
+    return check_propensities(data, fitted.probabilities, fitted.possible)
 
 
 def reversal(draw: Draw, random: Generator) -> Finding | None:

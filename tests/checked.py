@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from liftgate import Experiment
-from liftgate.checks.suite import check_assumptions, check_design
+from liftgate.checks.suite import check_assumptions
+from liftgate.diagnostics import check_design
 from liftgate.params.checks import ChecksParams
 
 

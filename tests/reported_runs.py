@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from liftgate import UpliftModel
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
-from liftgate.checks.suite import check_assumptions, check_overlap
+from liftgate.checks.suite import check_assumptions
+from liftgate.diagnostics import check_overlap
 from liftgate.evaluation.run import evaluate_run
 from liftgate.experiment.identity import in_holdout
 from liftgate.gate.decision import decide
@@ -86,4 +87,4 @@ def _findings(data, params):
     if any(finding.status == "fail" for finding in findings):
         return findings
     propensity = fit_propensity(TrainingSet(data, params.seed), params.propensity)
-    return findings + check_overlap(data, propensity.probabilities, propensity.supported, params.checks)
+    return findings + check_overlap(data, propensity, params.checks)

@@ -8,7 +8,7 @@ from liftgate.offline import keep_offline
 
 if TYPE_CHECKING:
     from liftgate.causal.model import UpliftModel
-    from liftgate.checks.suite import check
+    from liftgate.diagnostics import check
     from liftgate.evaluation.contest import evaluate
     from liftgate.experiment.experiment import Experiment
     from liftgate.experiment.simulate import simulate
@@ -33,7 +33,7 @@ __all__ = [
 _MODULES = {
     "Experiment": "experiment.experiment",
     "UpliftModel": "causal.model",
-    "check": "checks.suite",
+    "check": "diagnostics",
     "evaluate": "evaluation.contest",
     "simulate": "experiment.simulate",
 }

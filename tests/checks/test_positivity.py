@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from checked import alarms, experiment, findings, trial
 
-from liftgate.checks.overlap import check_propensities
+from liftgate.checks.positivity import check_propensities
 
 FRAME = trial()
 LOTS = np.random.default_rng(1).random(len(FRAME))
@@ -91,7 +91,9 @@ def test_a_rule_on_two_features_fails_overlap_and_mild_selection_passes():
 def test_an_arm_whose_weight_rests_on_few_rows_fails_and_the_histogram_counts_every_row():
     chance = np.where(np.arange(len(FRAME)) % 2, 0.9, 0.03)
     data = experiment(FRAME.assign(w=(chance > LOTS) * 1), design="observational")
-    found = check_propensities(data, np.column_stack([1 - chance, chance]), np.ones(len(data), dtype=bool))
+    found = check_propensities(
+        data, np.column_stack([1 - chance, chance]), np.ones((len(data), 2), dtype=bool)
+    )
     weights = 1 / chance[data.w == 1]
     assert found.status == "fail"
     assert f"arm '1' is worth {weights.mean() ** 2 / (weights**2).mean():.0%}" in found.message

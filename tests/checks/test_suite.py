@@ -6,7 +6,8 @@ from checked import alarms, experiment, findings, trial
 from liftgate import check
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
-from liftgate.checks.suite import check_assumptions, check_data, check_overlap
+from liftgate.checks.suite import check_assumptions, check_data
+from liftgate.diagnostics import check_overlap
 from liftgate.errors import InputError
 from liftgate.params.checks import CHECK_NAMES, ChecksParams
 from liftgate.params.model import PropensityParams
@@ -63,7 +64,7 @@ def test_the_flows_stages_find_what_check_finds(design):
     staged = [
         *check_data(data, params),
         *check_assumptions(data, params),
-        *check_overlap(data, fitted.probabilities, fitted.supported, params),
+        *check_overlap(data, fitted, params),
     ]
     assert alarms(staged)["positivity.segments"] == "warn"
     assert {f.name: f for f in staged} == {f.name: f for f in check(data) if f.name != "data.drift"}

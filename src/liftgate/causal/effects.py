@@ -1,8 +1,10 @@
-"""A fitted estimate of one arm's effect, in a form that all five learners and their stack share."""
+"""A fitted estimate of one arm's CATE, in a form that all five learners and their stack share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from liftgate.causal.propensity import AssignmentModel
 from liftgate.regression.arrays import Floats, Matrix, with_column
@@ -41,8 +43,9 @@ def blend_effects(weighted: Iterable[tuple[float, CateModel]]) -> CateModel:
 
 
 def treated_share(probabilities: Floats, arm: int) -> Floats:
-    """g: the chance of `arm`, among the units that get it or the control."""
-    return probabilities[:, arm] / (probabilities[:, arm] + probabilities[:, 0])
+    """g: the propensity of `arm` among the units that get it or the control; 0 where neither is possible."""
+    either = probabilities[:, arm] + probabilities[:, 0]
+    return np.asarray(probabilities[:, arm] / np.maximum(either, np.finfo(float).tiny))
 
 
 class ScoringBatch:

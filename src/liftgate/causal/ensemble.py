@@ -8,23 +8,32 @@ from typing import Self
 import numpy as np
 
 from liftgate.causal.effects import CateModel, Means, ScoringBatch, blend_effects
-from liftgate.causal.meta import BY_ARM, POOLED, Learner
+from liftgate.causal.meta import BY_ARM, POOLED, Learner, means_name
 from liftgate.causal.outcomes import Outcomes
 from liftgate.causal.propensity import AssignmentModel, Propensity
 from liftgate.causal.stack import CONSTANT, Stack
+from liftgate.estimates import Estimates
 from liftgate.params.model import LEARNERS
 from liftgate.regression.arrays import Floats, Mask, Matrix, in_threads
 from liftgate.regression.predictor import Predictor
 
 STACK = "stack"
-_ROWS_PER_THREAD = 32_768
+_ROWS_PER_THREAD = 32_768  # few enough that a batch's columns stay in the processor's cache
+_LEAST_FOR_THREADS = 64  # rows: for fewer, as in a request, threads cost more than the scoring
 
 
 @dataclass(frozen=True)
 class Predictions:
     effects: dict[str, Floats]  # by learner: units × treatment arms, treated minus control
     baseline: Floats
-    supported: Mask
+    arm_support: Mask  # units × treatment arms
+
+    def estimates(self, learner: str, arms: tuple[str, ...], sign: int) -> Estimates:
+        """`arms` are the treatments, and `sign` turns an effect into an improvement."""
+        support = self.arm_support
+        by_arm = None if (support == support[:, :1]).all() else support
+        uplift = sign * self.effects[learner] + 0.0
+        return Estimates(arms, uplift, self.baseline, np.asarray(support.any(axis=1)), sign, by_arm)
 
 
 @dataclass(frozen=True)
@@ -39,10 +48,11 @@ class Ensemble:
     def of(
         cls, propensity: Propensity, outcomes: Outcomes, learners: Mapping[str, Learner], stack: Stack
     ) -> Self:
-        means = {
-            POOLED: Means((outcomes.pooled.averaged(),)),
-            BY_ARM: Means(tuple(models.averaged() for models in outcomes.by_arm)),
-        }
+        means = {}
+        for arm, fitted in {"": outcomes, **outcomes.local}.items():
+            for kind, models in ((POOLED, (fitted.pooled,)), (BY_ARM, fitted.by_arm)):
+                averaged = Means(tuple(folds.averaged() for folds in models))
+                means[means_name(kind, arm) if arm else kind] = averaged
         names = [name for name in LEARNERS if name in learners]
         for name in names:
             means |= learners[name].means
@@ -78,7 +88,7 @@ class Ensemble:
 
     def score(self, matrix: Matrix, names: Sequence[str]) -> Predictions:
         """`matrix` is rows × features, as the encoder gives it."""
-        if len(matrix) < 64:  # threads would cost a request more than it takes
+        if len(matrix) < _LEAST_FOR_THREADS:
             return self._score(matrix, names)
         parts = in_threads(
             lambda start: self._score(matrix[start : start + _ROWS_PER_THREAD], names),
@@ -87,7 +97,7 @@ class Ensemble:
         return Predictions(
             {name: np.concatenate([part.effects[name] for part in parts]) for name in names},
             np.concatenate([part.baseline for part in parts]),
-            np.concatenate([part.supported for part in parts]),
+            np.concatenate([part.arm_support for part in parts]),
         )
 
     def _score(self, matrix: Matrix, names: Sequence[str]) -> Predictions:
@@ -102,4 +112,4 @@ class Ensemble:
         if self.means[POOLED].models[0].logit:  # a regression on differences can overshoot a probability
             low, high = -baseline[:, None], 1 - baseline[:, None]
             effects = {name: effect.clip(low, high) for name, effect in effects.items()}
-        return Predictions(effects, baseline, self.assignment.supported(units.values, units.probabilities))
+        return Predictions(effects, baseline, self.assignment.arm_support(units.values, units.probabilities))

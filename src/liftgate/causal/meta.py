@@ -1,4 +1,4 @@
-"""The five meta-learners. Each turns the shared nuisance models into an effect for every treatment arm."""
+"""The five meta-learners. Each turns the shared nuisance models into a CATE for every treatment arm."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from liftgate.causal.crossfit import Task, cross_fit
 from liftgate.causal.effects import CateModel, Means, treated_share
-from liftgate.causal.outcomes import Outcomes, fit_arm, fit_pooled, stratum_levels
+from liftgate.causal.outcomes import OutcomeModels, Outcomes, fit_arm, fit_pooled, stratum_levels
 from liftgate.causal.propensity import Propensity, Weighting
 from liftgate.causal.training import TrainingSet
 from liftgate.errors import InputError
@@ -35,32 +35,36 @@ def fit_learner(
     outcomes: Outcomes,
     params: ArmModels | PooledModel,
 ) -> Learner:
-    design = propensity.for_fitting(training)
-    if isinstance(params, PooledModel):
-        return _s_learner(training, design, outcomes, params.model)
+    weighting = propensity.for_fitting(training)
+    if isinstance(params, PooledModel) or name == "t":
+        return _difference_of_means(training, weighting, outcomes, params)
     bases = training.bases(params)
-    if name == "t":
-        return _t_learner(training, design, outcomes, bases)
     if name != "x" and bases[0] is not params.model:
         raise InputError(
             f"learners.{name}.by_arm names the control, which has no effect to model. Remove it."
         )
     fit = {"x": _x_learner, "r": _r_learner, "dr": _dr_learner}[name]
-    fitted = [fit(ArmPair(training, design, outcomes, arm), bases) for arm in range(1, len(bases))]
+    fitted = [fit(ArmPair(training, weighting, outcomes, arm), bases) for arm in range(1, len(bases))]
     return Learner(tuple(effect for effect, _ in fitted), np.column_stack([scores for _, scores in fitted]))
 
 
 class ArmPair:
-    """One treatment arm against the control."""
+    """One treatment arm against the control, in the rows where both were possible."""
 
-    def __init__(self, training: TrainingSet, design: Weighting, outcomes: Outcomes, arm: int) -> None:
-        self.training, self.design, self.outcomes, self.arm = training, design, outcomes, arm
-        self.treated = design.supported & (training.w == arm)
-        self.controls = design.supported & (training.w == 0)
-        self.rows = self.treated | self.controls
-        means = outcomes.means
+    def __init__(self, training: TrainingSet, weighting: Weighting, outcomes: Outcomes, arm: int) -> None:
+        self.training, self.weighting, self.outcomes, self.arm = (
+            training,
+            weighting,
+            outcomes.of_arm(arm),
+            arm,
+        )
+        self.rows = weighting.of_arm(training.w, arm).rows
+        self.treated, self.controls = self.rows & (training.w == arm), self.rows & (training.w == 0)
+        # The other rows are never fitted; a harmless value keeps the arithmetic on them finite.
+        self.g = np.where(self.rows, treated_share(weighting.e, arm), 0.5)
+        means = self.outcomes.means
         # Less its stratum's level, which is noise to every learner.
-        self.y = training.y - stratum_levels(training, design, means)
+        self.y = training.y - stratum_levels(training, self.rows, means)
         self.m0, self.m1 = means[:, 0], means[:, arm]
 
     @cached_property
@@ -69,14 +73,14 @@ class ArmPair:
 
         It depends on the features alone, so it takes out noise and leaves the effect at any x as it is.
         """
-        outcomes, g = self.outcomes, treated_share(self.design.e, self.arm)
+        outcomes, g = self.outcomes, self.g
         apart = [(outcomes.pooled_means[:, arm] - outcomes.arm_means[:, arm]) ** 2 for arm in (0, self.arm)]
         noise = np.mean((self.y - np.where(self.treated, self.m1, self.m0))[self.rows] ** 2) + 1e-300
         return np.asarray(noise / (noise + _DISTRUST * ((1 - g) * apart[0] + g * apart[1])))
 
     def residuals(self) -> tuple[Floats, Floats]:
         """Of the outcome and of the treatment, in `rows`. The R-loss of τ is Σ(first − τ × second)²."""
-        g = treated_share(self.design.e, self.arm)
+        g = self.g
         return (self.y - (g * self.m1 + (1 - g) * self.m0))[self.rows], (self.treated - g)[self.rows]
 
     def regress(
@@ -97,46 +101,73 @@ class ArmPair:
         return models.averaged(), scores
 
 
-def _s_learner(training: TrainingSet, design: Weighting, outcomes: Outcomes, base: Base) -> Learner:
-    """τ = m(x, a) − m(x, 0), from one model of all arms."""
+def means_name(kind: str, arm: object) -> str:
+    """The name of the outcome models that were fitted only where one treatment ran."""
+    return f"{kind}/{arm}"
+
+
+def _difference_of_means(
+    training: TrainingSet, weighting: Weighting, outcomes: Outcomes, params: ArmModels | PooledModel
+) -> Learner:
+    """The S- and T-learners. An arm that has outcome models of its own uses those."""
+
+    def fit(rows: Weighting, known: OutcomeModels) -> tuple[str, Floats, Means | None]:
+        if isinstance(params, PooledModel):
+            return _s_learner(training, rows, known, params.model)
+        return _t_learner(training, rows, known, training.bases(params))
+
+    shared = fit(weighting, outcomes)
+    effects, scores, stored = [], [], {}
+    for arm in range(1, len(training.data.arms)):
+        name, means, own = shared
+        if (known := outcomes.of_arm(arm)) is not outcomes:
+            name, means, own = fit(weighting.of_arm(training.w, arm), known)
+            name = means_name(name, arm)
+        effects.append(CateModel(Predictor(0.0), contrasts=((1.0, name),)))
+        scores.append(means[:, arm] - means[:, 0])
+        stored |= {name: own} if own else {}
+    return Learner(tuple(effects), np.column_stack(scores), stored)
+
+
+def _s_learner(
+    training: TrainingSet, weighting: Weighting, outcomes: OutcomeModels, base: Base
+) -> tuple[str, Floats, Means | None]:
+    """τ = m(x, a) − m(x, 0), from one model of all arms. Gives its name, its means, and itself if new."""
     if base == Base():
-        return _difference(POOLED, outcomes.pooled_means)
-    models, means = fit_pooled(training, design, base)
-    return _difference("s", means, Means((models.averaged(),)))
+        return POOLED, outcomes.pooled_means, None
+    models, means = fit_pooled(training, weighting, base)
+    return "s", means, Means((models.averaged(),))
 
 
-def _t_learner(training: TrainingSet, design: Weighting, outcomes: Outcomes, bases: list[Base]) -> Learner:
+def _t_learner(
+    training: TrainingSet, weighting: Weighting, outcomes: OutcomeModels, bases: list[Base]
+) -> tuple[str, Floats, Means | None]:
     """τ = m_a(x) − m_0(x), from a model of each arm."""
     if all(base == Base() for base in bases):
-        return _difference(BY_ARM, outcomes.arm_means)
+        return BY_ARM, outcomes.arm_means, None
     fitted = [
-        (outcomes.by_arm[arm], outcomes.arm_means[:, arm])
-        if base == Base()
-        else fit_arm(training, design, arm, base)
+        fit_arm(training, weighting, arm, base)
+        if base != Base() and weighting.rows[training.w == arm].any()
+        else (outcomes.by_arm[arm], outcomes.arm_means[:, arm])
         for arm, base in enumerate(bases)
     ]
     own = Means(tuple(models.averaged() for models, _ in fitted))
-    return _difference("t", np.column_stack([means for _, means in fitted]), own)
-
-
-def _difference(name: str, means: Floats, own: Means | None = None) -> Learner:
-    effects = (CateModel(Predictor(0.0), contrasts=((1.0, name),)),) * (means.shape[1] - 1)
-    return Learner(effects, means[:, 1:] - means[:, :1], {name: own} if own else {})
+    return "t", np.column_stack([means for _, means in fitted]), own
 
 
 def _x_learner(contrast: ArmPair, bases: list[Base]) -> tuple[CateModel, Floats]:
     """Impute each unit's missing outcome, model the differences in each arm, and trust the better imputed."""
-    arm, balance = contrast.arm, contrast.design.balance
+    arm, balance = contrast.arm, contrast.weighting.balance
     treated, controls = contrast.treated, contrast.controls
     gained = contrast.y[treated] - _imputed(contrast, treated, 0)
     forgone = _imputed(contrast, controls, arm) - contrast.y[controls]
     tau1, scores1 = contrast.regress("x/treated", treated, gained, balance[treated], bases[arm])
     tau0, scores0 = contrast.regress("x/controls", controls, forgone, balance[controls], bases[0])
-    g = treated_share(contrast.design.given_features, arm)
-    scores = g * scores0 + (1 - g) * scores1
-    if len(g) == 1:
-        return CateModel(combine([(g[0], tau0), (1 - g[0], tau1)])), scores
-    return CateModel(tau1, tilt=combine([(1, tau0), (-1, tau1)])), scores
+    if len(contrast.weighting.given_features) == 1:
+        share = treated.sum() / contrast.rows.sum()
+        return CateModel(combine([(share, tau0), (1 - share, tau1)])), share * scores0 + (1 - share) * scores1
+    g = treated_share(contrast.weighting.given_features, arm)
+    return CateModel(tau1, tilt=combine([(1, tau0), (-1, tau1)])), g * scores0 + (1 - g) * scores1
 
 
 def _imputed(contrast: ArmPair, rows: Mask, arm: int) -> Floats:
@@ -166,8 +197,9 @@ def _r_learner(contrast: ArmPair, bases: list[Base]) -> tuple[CateModel, Floats]
 
 
 def _dr_learner(contrast: ArmPair, bases: list[Base]) -> tuple[CateModel, Floats]:
-    """Regress the doubly robust score (Kennedy) on this arm and the control; others say nothing of it."""
-    g, y, m0, m1 = treated_share(contrast.design.e, contrast.arm), contrast.y, contrast.m0, contrast.m1
-    score = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
-    tau, scores = contrast.regress("dr", contrast.rows, score, np.ones(len(score)), bases[contrast.arm])
+    """Regress the AIPW pseudo-outcome (Kennedy) on this arm and the control; others say nothing of it."""
+    g, y, m0, m1 = contrast.g, contrast.y, contrast.m0, contrast.m1
+    pseudo_outcome = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
+    weight = np.ones(len(pseudo_outcome))
+    tau, scores = contrast.regress("dr", contrast.rows, pseudo_outcome, weight, bases[contrast.arm])
     return CateModel(tau), scores

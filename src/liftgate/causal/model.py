@@ -53,6 +53,7 @@ class Trained:
     importance: Importance
     profile: Profile
     params: ModelParams | None  # None in a model of format 1, which did not record them
+    offered: tuple[str, ...] | None = None  # None in a model of format 1, which offers every arm
 
 
 class UpliftModel:
@@ -130,15 +131,14 @@ class UpliftModel:
         data, ensemble = training.data, Ensemble.of(propensity, outcomes, learners, stack)
         rows = thinned(len(training), distribution_rows(len(training)))
         own = ensemble.score(training.features.values[:, rows].T, [STACK])
-        sample = Estimates(
-            data.arms[1:], data.sign * own.effects[STACK], own.baseline, own.supported, data.sign
-        )
+        sample = own.estimates(STACK, data.arms[1:], data.sign)
         model = cls(learners=list(learners))
         model.params = ModelParams(**{name: getattr(params, name) for name in ModelParams.model_fields})
         model._trained = Trained(
             seed=params.seed,
             params=model.params,
             arms=data.arms,
+            offered=data.design.offered,
             roles=data.roles,
             binary=data.binary,
             key=data.key,
@@ -157,7 +157,7 @@ class UpliftModel:
     def estimate(
         self, frame: pd.DataFrame | Experiment, learner: str = STACK, *, today: date | None = None
     ) -> Estimates:
-        """Each unit's uplift by arm, its baseline, and whether training had units like it in every arm.
+        """Each unit's uplift by arm, its baseline, and whether each arm was tried on units like it.
 
         Args:
             frame: The units, with the model's features.
@@ -264,7 +264,7 @@ class UpliftModel:
     @property
     def offered(self) -> tuple[str, ...]:
         """The treatments that ran in the newest campaign."""
-        return self.arms[1:]
+        return self._fit.offered or self.arms[1:]
 
     @property
     def roles(self) -> Roles:
@@ -319,10 +319,7 @@ class UpliftModel:
     ) -> dict[str, Estimates]:
         scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame), today), names)
         sign = -1 if self.roles.lower_is_better else 1
-        return {
-            name: Estimates(self.arms[1:], sign * effects + 0.0, scores.baseline, scores.supported, sign)
-            for name, effects in scores.effects.items()
-        }
+        return {name: scores.estimates(name, self.arms[1:], sign) for name in names}
 
     def _read_hashes(self) -> dict[str, Hashes]:
         if self._hashes is None:

@@ -1,33 +1,51 @@
-"""Quick cross-fitted propensities and outcome means, for judging models rather than making them."""
+"""Cross-fitted propensities and outcome means for AIPW scores: for judging models rather than making them."""
 
 from dataclasses import dataclass
 
-from liftgate.causal.outcomes import fit_outcomes, fit_pooled, stratum_levels
-from liftgate.causal.propensity import fit_propensity
+import numpy as np
+
+from liftgate.causal.outcomes import fit_outcome_models, fit_pooled, stratum_levels
+from liftgate.causal.propensity import estimate_propensity
 from liftgate.causal.training import TrainingSet
 from liftgate.experiment.experiment import Experiment
-from liftgate.params.model import ArmModels, Base, PropensityParams
-from liftgate.regression.arrays import Floats, Mask
+from liftgate.params.model import ArmModels, Base
+from liftgate.regression.arrays import Floats, Mask, one_blas_thread
 
 
 @dataclass(frozen=True)
 class Nuisance:
     """Its arrays follow the rows of the experiment's table."""
 
-    propensity: Floats  # rows × arms, unclipped
-    means: Floats  # rows × arms, out of fold
-    supported: Mask
+    propensity: Floats  # rows × arms, unclipped; 0 where an arm did not run
+    means: Floats  # rows × arms, out of fold; finite everywhere
+    arm_support: Mask  # rows × treatment arms: that arm and the control were both possible
+
+    @property
+    def supported(self) -> Mask:
+        """Some treatment is supported."""
+        return np.asarray(self.arm_support.any(axis=1))
 
 
+@one_blas_thread()
 def cross_fit_nuisance(data: Experiment, seed: int = 0) -> Nuisance:
-    """Where the propensity is known, the means only take out noise, so one linear model is enough."""
-    training = TrainingSet(data, seed)
-    additive = Base(family="additive")
-    propensity = fit_propensity(training, PropensityParams(model=additive))
-    design = propensity.for_fitting(training)
+    """Where the propensity is known, the means only take out noise, so one linear model is enough.
+
+    Where it is not, the estimate is only as good as these models, which must then find rules such as
+    "recent and a member". An arm with too few rows here is supported nowhere.
+    """
+    training = TrainingSet(data, seed, every_arm=False)
+    propensity = estimate_propensity(training, Base())
+    weighting = propensity.for_fitting(training, every_arm=False)
     if propensity.given_features is None:
-        means = fit_pooled(training, design, Base(family="linear"))[1]
+        means = fit_pooled(training, weighting, Base(family="linear"))[1]
     else:
-        means = fit_outcomes(training, propensity, ArmModels(model=additive)).means
-    means += stratum_levels(training, design, means)[:, None]
-    return Nuisance(propensity.probabilities, training.in_table_order(means), propensity.supported)
+        means = fit_outcome_models(training, weighting, ArmModels()).means
+    if (weighting.arm_support == weighting.arm_support[:, :1]).all():
+        means += stratum_levels(training, weighting.rows, means)[:, None]
+    else:  # each arm's means hold the levels of the campaigns in which it ran
+        arms = range(len(data.arms))
+        means += np.column_stack(
+            [stratum_levels(training, weighting.rows & (training.w == arm), means) for arm in arms]
+        )
+    in_order = training.in_table_order
+    return Nuisance(propensity.probabilities, in_order(means), in_order(weighting.arm_support))

@@ -1,6 +1,6 @@
 """The outcome models, fitted once and shared: one of all arms together, and one for each arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +9,16 @@ from liftgate.causal.crossfit import FoldModels, Task, cross_fit
 from liftgate.causal.propensity import Propensity, Weighting
 from liftgate.causal.training import TrainingSet
 from liftgate.params.model import ArmModels, Base
-from liftgate.regression.arrays import Floats, Matrix, one_blas_thread, with_column
+from liftgate.regression.arrays import Floats, Mask, Matrix, one_blas_thread, with_column
 from liftgate.regression.blending import blend_weights
 
-_PRIOR_ROWS = 30  # a stratum's own level counts for half when it has this many rows
+# A stratum's level counts for half at this many rows: right if strata differ by a fifth of the noise.
+_PRIOR_ROWS = 30
+_BLEND_DRAWS = 12  # resamples, as for the blend of base models: enough to steady one weight
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class OutcomeModels:
     """Its arrays are rows × arms, out of fold, in the training set's order."""
 
     pooled: FoldModels
@@ -40,62 +42,93 @@ class Outcomes:
         return mean
 
 
+@dataclass(frozen=True)
+class Outcomes(OutcomeModels):
+    """The models of all rows, and of each treatment that ran in fewer campaigns or strata than the others.
+
+    Such an arm is compared only with the controls beside it. Against all of them, the level of its own
+    campaigns would pass for its effect.
+    """
+
+    local: dict[str, OutcomeModels] = field(default_factory=dict)  # by the arm's number
+
+    def of_arm(self, arm: int) -> OutcomeModels:
+        return self.local.get(str(arm), self)
+
+
 @one_blas_thread()
 def fit_outcomes(training: TrainingSet, propensity: Propensity, params: ArmModels) -> Outcomes:
-    design = propensity.for_fitting(training)
-    bases = training.bases(params)
-    pooled, pooled_means = fit_pooled(training, design, params.model)
-    fitted = [fit_arm(training, design, arm, base) for arm, base in enumerate(bases)]
-    by_arm, arm_means = tuple(models for models, _ in fitted), np.column_stack([means for _, means in fitted])
-    shares = []
-    for arm in range(len(bases)):
-        rows = design.supported & (training.w == arm)
-        both = np.array([pooled_means[rows, arm], arm_means[rows, arm]])
-        seed = training.seed_for("outcomes", arm)
-        weights = blend_weights(
-            both, training.y[rows], design.balance[rows], False, training.units[rows], 12, seed
-        )
-        shares.append(weights[0])
-    return Outcomes(pooled, by_arm, np.array(shares), pooled_means, arm_means)
+    weighting = propensity.for_fitting(training)
+    shared = fit_outcome_models(training, weighting, params)
+    local = {
+        str(arm): fit_outcome_models(training, weighting.of_arm(training.w, arm), params, shared)
+        for arm in (coverage.arm for coverage in propensity.assignment.coverage)
+    }
+    return Outcomes(
+        shared.pooled, shared.by_arm, shared.pooled_share, shared.pooled_means, shared.arm_means, local
+    )
 
 
-def fit_pooled(training: TrainingSet, design: Weighting, base: Base) -> tuple[FoldModels, Floats]:
+def fit_outcome_models(
+    training: TrainingSet, weighting: Weighting, params: ArmModels, shared: OutcomeModels | None = None
+) -> OutcomeModels:
+    """On the weighting's rows. The treatments' own models are taken from `shared` if that is given."""
+    pooled, pooled_means = fit_pooled(training, weighting, params.model)
+    fitted: list[tuple[FoldModels, Floats]] = []
+    shares = np.zeros(len(training.data.arms))
+    for arm, base in enumerate(training.bases(params)):
+        rows = weighting.rows & (training.w == arm)
+        if not rows.any():  # nothing compares this arm, so the control's means stand in
+            fitted.append(fitted[0])
+            continue
+        known = (shared.by_arm[arm], shared.arm_means[:, arm]) if shared and arm else None
+        fitted.append(known or fit_arm(training, weighting, arm, base))
+        both = np.array([pooled_means[rows, arm], fitted[arm][1][rows]])
+        y, weight, seed = training.y[rows], weighting.balance[rows], training.seed_for("outcomes", arm)
+        shares[arm] = blend_weights(both, y, weight, False, training.units[rows], _BLEND_DRAWS, seed)[0]
+    by_arm, arm_means = zip(*fitted, strict=True)
+    return OutcomeModels(pooled, by_arm, shares, pooled_means, np.column_stack(arm_means))
+
+
+def fit_pooled(training: TrainingSet, weighting: Weighting, base: Base) -> tuple[FoldModels, Floats]:
     """One model of the outcome on the features and the arm, and its out-of-fold means under each arm."""
-    rows, features = design.supported, training.features.with_category(training.w, moderates=True)
-    task = Task("pooled", features, rows, training.y[rows], design.balance[rows], training.data.binary)
+    rows, features = weighting.rows, training.features.with_category(training.w, moderates=True)
+    task = Task("pooled", features, rows, training.y[rows], weighting.balance[rows], training.data.binary)
     models, as_assigned = cross_fit(training, task, base)
     everyone, arms = np.arange(len(training)), len(training.data.arms)
     means = np.empty((len(training), arms))
     means[everyone, training.w] = as_assigned
-    for step in range(1, arms):
-        other = (training.w + step) % arms
+    present = training.w.max() + 1  # the model has a level for each of these arms
+    for step in range(1, present):
+        other = (training.w + step) % present
         means[everyone, other] = models.out_of_fold(training, training.features.values, arm=other)
+    means[:, present:] = means[:, :1]
     return models, means
 
 
-def fit_arm(training: TrainingSet, design: Weighting, arm: int, base: Base) -> tuple[FoldModels, Floats]:
-    rows = design.supported & (training.w == arm)
+def fit_arm(training: TrainingSet, weighting: Weighting, arm: int, base: Base) -> tuple[FoldModels, Floats]:
+    rows = weighting.rows & (training.w == arm)
     task = Task(
-        f"arm/{arm}", training.features, rows, training.y[rows], design.balance[rows], training.data.binary
+        f"arm/{arm}", training.features, rows, training.y[rows], weighting.balance[rows], training.data.binary
     )
     return cross_fit(training, task, base)
 
 
-def stratum_levels(training: TrainingSet, design: Weighting, means: Floats) -> Floats:
-    """How far each row's campaign and stratum lie above `means`, judged from the other folds.
+def stratum_levels(training: TrainingSet, rows: Mask, means: Floats) -> Floats:
+    """How far each row's stratum lies above `means`, judged from those `rows` that lie in other folds.
 
-    It is the same for every arm, so it takes noise out of residuals and leaves effects as they are.
+    Taking it from every outcome removes noise and leaves effects as they are. In a small block the others'
+    arms give away a row's own, and their residuals would inflate its effect, so it gets its period's level.
     """
-    if not training.strata.any():
+    design = training.data.design
+    strata = np.where(design.in_block, design.periods, design.periods.max() + 1 + design.strata)[
+        training.order
+    ]
+    if not np.ptp(strata):
         return np.zeros(len(training))
-    residual = np.where(design.supported, training.y - means[np.arange(len(training)), training.w], 0)
-    cell, cells = (
-        training.strata * training.folds + training.fold,
-        (training.strata.max() + 1) * training.folds,
-    )
-    sums, counts = (
-        np.bincount(cell, part, cells).reshape(-1, training.folds) for part in (residual, design.supported)
-    )
+    residual = np.where(rows, training.y - means[np.arange(len(training)), training.w], 0)
+    cell, cells = strata * training.folds + training.fold, (strata.max() + 1) * training.folds
+    sums, counts = (np.bincount(cell, part, cells).reshape(-1, training.folds) for part in (residual, rows))
     others = (sums.sum(axis=1, keepdims=True) - sums) / (
         counts.sum(axis=1, keepdims=True) - counts + _PRIOR_ROWS
     )

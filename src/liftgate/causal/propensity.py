@@ -1,32 +1,48 @@
-"""The chance of each arm, and the units for which every arm had a real chance."""
+"""The design's propensities as a fit uses them, estimated where the data is observational."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from liftgate.causal.crossfit import FoldModels, Task, cross_fit
-from liftgate.causal.segments import FeatureRange, segments_lacking_an_arm
 from liftgate.causal.training import TrainingSet
 from liftgate.errors import BlockedError
+from liftgate.experiment.design import above_floor, comparable
+from liftgate.experiment.segments import FeatureRange
 from liftgate.params.model import Base, PropensityParams
-from liftgate.regression.arrays import Floats, Mask, Matrix, one_blas_thread
+from liftgate.regression.arrays import Floats, Indices, Mask, Matrix, one_blas_thread
 from liftgate.regression.predictor import Predictor
 from liftgate.regression.regressor import Features
 
-OVERLAP_FLOOR = 1 / 20  # of an arm's share: an estimated propensity below it is no real chance
-_SURPRISE = 18.0  # a valid trial leaves a segment without an arm with a chance of exp(−this)
-_UNITS_MISSED = 3 / OVERLAP_FLOOR  # with none seen where so many were due, an arm's chance is below the floor
+# A unit is unsupported if the plan allowed an arm to units like it less often than this, relative to all.
+# Where a rule barred some units the truth is 0 or 1, and the model's step is at about a half. Where whole
+# campaigns lacked the arm, audiences differ by degrees, and only units that were nearly absent are ruled out.
+_BARRED_BY_RULE, _BARRED_BY_CAMPAIGN = 1 / 2, 1 / 10
+_RULE_FINDER = Base(family="xgboost", rate=0.5)  # a rule has sharp edges and no noise, so steps can be long
+_LEAST_PROPENSITY = 1e-6  # keeps a weight finite where a row got an arm that was declared impossible
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Where the plan allowed one treatment and the control, as far as the features tell."""
+
+    arm: int
+    share: Predictor  # of the units like this one
+    least: float
 
 
 @dataclass(frozen=True)
 class AssignmentModel:
-    """What a model keeps of how arms were assigned, so that scoring never asks for a propensity."""
+    """What a model keeps of the design, so that scoring never asks for a propensity or a campaign."""
 
     shares: Floats  # of the arms, in the training rows
     models: tuple[Predictor, ...] = ()  # observational data: see `_estimate`
     segments: tuple[FeatureRange, ...] = ()  # that lacked an arm
-    eligible: Predictor | None = None  # the share of units like this one that could get every arm,
+    eligible: Predictor | None = None  # the share of units like this one that could get some treatment,
     least_eligible: float = 0.0  # and how small it may be
+    coverage: tuple[Coverage, ...] = ()  # of the treatments that ran in fewer places than that
+    by_arm: bool = False  # a model of format 1 supports a unit for every arm or for none
 
     def probabilities(self, values: Matrix) -> Floats:
         """Units × arms given the features alone; or one row, if the features do not matter."""
@@ -36,41 +52,20 @@ class AssignmentModel:
             else self.shares[None]
         )
 
-    def supported(self, values: Matrix, probabilities: Floats) -> Mask:
-        supported = _outside(self.segments, values)
+    def arm_support(self, values: Matrix, probabilities: Floats) -> Mask:
+        """Units × treatment arms."""
+        possible = np.ones((values.shape[1], len(self.shares)), dtype=bool)
+        for segment in self.segments:
+            possible[:, segment.arm] &= ~segment.holds(values[segment.column])
         if self.models:
-            supported &= (probabilities >= OVERLAP_FLOOR * self.shares).all(axis=1)
+            possible &= above_floor(probabilities, self.shares)
         if self.eligible:
-            supported &= self.eligible.predict(values) >= self.least_eligible
-        return supported
-
-
-@dataclass(frozen=True)
-class Propensity:
-    """Its arrays follow the rows of the experiment's table."""
-
-    probabilities: Floats  # rows × arms, unclipped: declared, shares within strata, or estimated out of fold
-    supported: Mask
-    assignment: AssignmentModel
-    given_features: Floats | None  # estimated without the strata; None where that is just the arms' shares
-
-    def for_fitting(self, training: TrainingSet) -> "Weighting":
-        supported = self.supported[training.order]
-        counts = np.bincount(training.w[supported], minlength=len(training.data.arms))
-        if counts.min() < 2:
-            raise BlockedError(
-                f"Only {supported.sum():,} of {len(training):,} rows had a real chance of every arm, and "
-                f"{counts.min()} of them got {training.data.arms[counts.argmin()]!r}, so no effect can be "
-                "estimated (positivity).\nTrain on the arms, campaigns and units that overlap."
-            )
-        # Unsupported rows are never fitted; a harmless value keeps the arithmetic on them finite.
-        e = np.where(supported[:, None], self.probabilities.take(training.order, axis=0), 1 / len(counts))
-        marginal = self.assignment.shares[None]
-        if self.given_features is not None:
-            marginal = self.given_features.take(training.order, axis=0)
-        rows = np.arange(len(e))
-        own = np.maximum(e[rows, training.w], 1e-6)
-        return Weighting(e, marginal, supported, np.broadcast_to(marginal, e.shape)[rows, training.w] / own)
+            possible[:, 0] &= self.eligible.predict(values) >= self.least_eligible
+        for coverage in self.coverage:
+            possible[:, coverage.arm] &= coverage.share.predict(values) >= coverage.least
+        if not self.by_arm:
+            possible[:, 0] = possible.all(axis=1)
+        return comparable(possible)
 
 
 @dataclass(frozen=True)
@@ -79,71 +74,113 @@ class Weighting:
 
     e: Floats
     given_features: Floats  # rows × arms, or one row for all
-    supported: Mask
+    arm_support: Mask  # rows × treatment arms
+    rows: Mask  # those to fit: treated rows that support their own arm, and controls that support any
     # Weights that give every arm the same mix of campaigns, and of whatever else steered the assignment
     # and is no feature. Without them, a campaign with more treated and more buyers looks like an effect.
     balance: Floats
 
+    def of_arm(self, w: Indices, arm: int) -> Self:
+        """Only the rows that compare one treatment with the control."""
+        return replace(self, rows=self.arm_support[:, arm - 1] & ((w == arm) | (w == 0)))
+
+
+@dataclass(frozen=True)
+class Propensity:
+    """Its arrays follow the rows of the experiment's table."""
+
+    probabilities: Floats  # rows × arms, unclipped: declared, shares within strata, or estimated out of fold
+    possible: Mask  # rows × arms
+    assignment: AssignmentModel
+    given_features: Floats | None  # estimated without the strata; None where that is just the arms' shares
+
+    @property
+    def arm_support(self) -> Mask:
+        return comparable(self.possible)
+
+    @property
+    def supported(self) -> Mask:
+        return np.asarray(self.arm_support.any(axis=1))
+
+    def for_fitting(self, training: TrainingSet, *, every_arm: bool = True) -> Weighting:
+        """Refuses a treatment with too few rows to compare. Without `every_arm`, that is unsupported."""
+        w, everyone = training.w, np.arange(len(training))
+        support = self.arm_support.take(training.order, axis=0)
+        controls = np.count_nonzero(support[w == 0], axis=0)
+        treated = np.array([np.count_nonzero(of_arm[w == arm]) for arm, of_arm in enumerate(support.T, 1)])
+        enough = np.minimum(controls, treated) >= 2
+        if not (enough.all() if every_arm else enough.any()):
+            place = int(enough.argmin())
+            arms = training.data.arms
+            raise BlockedError(
+                f"Only {support[:, place].sum():,} of {len(training):,} rows had a real chance of both "
+                f"{arms[place + 1]!r} and {arms[0]!r}. {treated[place]:,} of them got the first and "
+                f"{controls[place]:,} the second, so no effect can be estimated (positivity).\n"
+                "Train on the arms, campaigns and units that overlap."
+            )
+        support &= enough
+        rows = np.where(w == 0, support.any(axis=1), support[everyone, w - 1])
+        e = self.probabilities.take(training.order, axis=0)
+        marginal = self.assignment.shares[None]
+        if self.given_features is not None:
+            marginal = self.given_features.take(training.order, axis=0)
+        balance = np.broadcast_to(marginal, e.shape)[everyone, w] / np.maximum(
+            e[everyone, w], _LEAST_PROPENSITY
+        )
+        return Weighting(e, marginal, support, rows, balance)
+
 
 @one_blas_thread()
 def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensity:
-    data = training.data
+    """The design's propensities, and a model of its support that needs only the features."""
+    known = estimate_propensity(training, params.model)
+    design = training.data.design
+    ran, periods = design.ran.take(training.order, axis=0), design.periods[training.order]
+    some = np.asarray(ran.any(axis=1))
+    eligible, least = (None, 0.0) if some.all() else _coverage(training, "eligible", some, periods)
+    coverage = tuple(
+        Coverage(arm, *_coverage(training, f"eligible/{arm}", of_arm, periods))
+        for arm, of_arm in enumerate(ran.T, 1)
+        if (of_arm != some).any()
+    )
+    segments = (segment.encoded_by(training.encoder) for segment in design.segments)
+    assignment = replace(
+        known.assignment,
+        segments=tuple(segment.span for segment in segments if segment),
+        eligible=eligible,
+        least_eligible=least,
+        coverage=coverage,
+    )
+    return replace(known, assignment=assignment)
+
+
+@one_blas_thread()
+def estimate_propensity(training: TrainingSet, base: Base) -> Propensity:
+    """For these rows alone. It fits nothing where the design knows the propensities."""
+    data, design = training.data, training.data.design
     shares = np.bincount(training.w, minlength=len(data.arms)) / len(training)
-    if data.randomized or data.declared_propensity is not None:
-        return _known(training, shares)
-    models, marginal = _estimate(training, training.features, params.model)
+    if data.randomized or design.declared.all():
+        return Propensity(design.propensity, design.possible, AssignmentModel(shares, by_arm=True), None)
+    models, marginal = _estimate(training, training.features, base)
     e = marginal
     if training.strata.any():
-        e = _estimate(training, training.features.with_category(training.strata), params.model)[1]
-    # A stratum without an arm is certain, however a model smooths it.
-    within = _shares_within_strata(training)
-    e = np.where(within > 0, e, 0)
-    e /= e.sum(axis=1, keepdims=True)
-    # Models also smooth over a range that never got an arm.
-    segments = segments_lacking_an_arm(training, within, np.asarray((within > 0).all(axis=1)), _UNITS_MISSED)
-    supported = (e >= OVERLAP_FLOOR * shares).all(axis=1) & _outside(segments, training.features.values)
-    assignment = AssignmentModel(shares, tuple(model.averaged() for model in models), segments)
-    in_order = training.in_table_order
-    return Propensity(in_order(e), in_order(supported), assignment, in_order(marginal))
+        e = _estimate(training, training.features.with_category(training.strata), base)[1]
+    design = design.with_estimates(training.in_table_order(e), shares)
+    assignment = AssignmentModel(shares, tuple(model.averaged() for model in models), by_arm=True)
+    return Propensity(design.propensity, design.possible, assignment, training.in_table_order(marginal))
 
 
-def _known(training: TrainingSet, shares: Floats) -> Propensity:
-    declared = training.data.declared_propensity
-    e = _shares_within_strata(training) if declared is None else declared[training.order]
-    possible = np.asarray((e > 0).all(axis=1))
-    segments = segments_lacking_an_arm(training, e, possible, _SURPRISE)
-    eligible = None
-    if not possible.all():
-        everyone = np.ones(len(training), dtype=bool)
-        task = Task(
-            "eligible",
-            training.features,
-            everyone,
-            possible.astype(np.float64),
-            np.ones(len(training)),
-            logit=True,
-        )
-        eligible = cross_fit(training, task, Base(family="xgboost", rate=0.5))[0].averaged()
-    supported = possible & _outside(segments, training.features.values)
-    assignment = AssignmentModel(shares, (), segments, eligible, float(possible.mean()) / 2)
-    return Propensity(training.in_table_order(e), training.in_table_order(supported), assignment, None)
-
-
-def _outside(segments: tuple[FeatureRange, ...], values: Matrix) -> Mask:
-    outside = np.ones(values.shape[1], dtype=bool)
-    for segment in segments:
-        outside &= ~segment.holds(values)
-    return outside
-
-
-def _shares_within_strata(training: TrainingSet) -> Floats:
-    arms, strata = len(training.data.arms), training.strata
-    counts = np.bincount(strata * arms + training.w, minlength=(strata.max() + 1) * arms).reshape(-1, arms)
-    return np.asarray((counts / counts.sum(axis=1, keepdims=True)).take(strata, axis=0))
+def _coverage(training: TrainingSet, name: str, ran: Mask, periods: Indices) -> tuple[Predictor, float]:
+    """A model of `ran`, and the least value of it that counts as support."""
+    everyone = np.ones(len(training), dtype=bool)
+    task = Task(name, training.features, everyone, ran * 1.0, everyone * 1.0, logit=True)
+    by_rule = not ran[(np.bincount(periods, ran) > 0)[periods]].all()
+    least = float(ran.mean()) * (_BARRED_BY_RULE if by_rule else _BARRED_BY_CAMPAIGN)
+    return cross_fit(training, task, _RULE_FINDER)[0].averaged(), least
 
 
 def _estimate(training: TrainingSet, features: Features, base: Base) -> tuple[list[FoldModels], Floats]:
-    """A model of each arm against the rest (one serves two arms), and their out-of-fold probabilities."""
+    """A model of each arm against the rest (one serves two arms), and their out-of-fold propensities."""
     arms, everyone = len(training.data.arms), np.ones(len(training), dtype=bool)
     fitted = [
         cross_fit(
@@ -155,9 +192,9 @@ def _estimate(training: TrainingSet, features: Features, base: Base) -> tuple[li
         )
         for arm in range(arms == 2, arms)
     ]
-    return [models for models, _ in fitted], _normalised([chances for _, chances in fitted])
+    return [models for models, _ in fitted], _normalised([of_arm for _, of_arm in fitted])
 
 
-def _normalised(chances: list[Floats]) -> Floats:
-    stacked = np.column_stack([1 - chances[0], chances[0]] if len(chances) == 1 else chances)
+def _normalised(by_arm: list[Floats]) -> Floats:
+    stacked = np.column_stack([1 - by_arm[0], by_arm[0]] if len(by_arm) == 1 else by_arm)
     return np.asarray(stacked / stacked.sum(axis=1, keepdims=True))

@@ -31,11 +31,11 @@ def fit_stack(
     params: StackParams,
 ) -> Stack:
     """A learner that is given alone is used as it is."""
-    design = propensity.for_fitting(training)
+    weighting = propensity.for_fitting(training)
     names = [name for name in LEARNERS if name in learners]
     weights, constants = [], []
     for arm in range(1, len(training.data.arms)):
-        contrast = ArmPair(training, design, outcomes, arm)
+        contrast = ArmPair(training, weighting, outcomes, arm)
         outcome, treatment = contrast.residuals()
         target, weight = outcome / treatment, treatment**2 * contrast.trust[contrast.rows]
         constants.append(float(np.average(target, weights=weight)))

@@ -26,11 +26,12 @@ class TrainingSet:
     Its rows are sorted by fold and then by hash, so nothing fitted depends on the order of the table's rows.
     """
 
-    def __init__(self, data: Experiment, seed: int) -> None:
+    def __init__(self, data: Experiment, seed: int, *, every_arm: bool = True) -> None:
         import scipy.linalg  # noqa: F401  (fitting needs it, and its threads can be limited only once it is loaded)
 
         data.require_complete()
-        _require_every_arm(data)
+        if every_arm:
+            _require_every_arm(data)
         self.data, self.seed = data, seed
         self.effort = effort(len(data))
         self.folds = self.effort.folds

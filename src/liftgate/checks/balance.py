@@ -23,8 +23,8 @@ from liftgate.errors import listing
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 
-_MIN_EXPECTED = 20  # rows of a level in the smallest arm
-_FEWEST_LEVELS, _MOST_LEVELS = 8, 64
+_MIN_EXPECTED = 20  # rows of a level in the smallest arm, for its count to be about normal
+_FEWEST_LEVELS, _MOST_LEVELS = 8, 64  # tested apart: each further one costs all the others some power
 _SMALL_CLUSTER = 3  # rows: its mean is noisy, and gets half the weight
 _CLEARLY_CHANCE = 2.5  # a z that no correction could make significant
 
@@ -42,9 +42,9 @@ def measure_imbalance(survey: Survey) -> list[Imbalance]:
     scores = [_contrasts(feature)[1] for feature in survey.features]
     rough = [np.zeros((len(contrasts), len(arms))) for contrasts in scores]
     for place, arm in enumerate(arms):
-        chance = None if assignment.simple else assignment.row_chance(arm)
+        propensity = None if assignment.simple else assignment.row_propensity(arm)
         for feature, contrasts, table in zip(survey.features, scores, rough, strict=True):
-            table[:, place] = _rough_z(feature, contrasts, arm, chance, choose=table.size > 1)
+            table[:, place] = _rough_z(feature, contrasts, arm, propensity, choose=table.size > 1)
     test_of = lru_cache(maxsize=1)(lambda arm: ArmTest(assignment, arm))
     suspects = [(*divmod(int(abs(z).argmax()), len(arms)), i) for i, z in enumerate(rough) if z.size]
     found = []
@@ -56,15 +56,23 @@ def measure_imbalance(survey: Survey) -> list[Imbalance]:
     return sorted(found, key=lambda item: item.p)
 
 
-def standardised_differences(survey: Survey, weights: Floats | None) -> list[Row]:
-    """A row per feature, for the level and arm that differ most from the control. The largest comes first."""
+def standardised_differences(
+    survey: Survey, weights: Floats | None, arm_support: NDArray[np.bool_]
+) -> list[Row]:
+    """A row per feature, for the level and arm that differ most from the control. The largest comes first.
+
+    After weighting, each arm is compared with the controls in the rows that support it.
+    """
+    alike = (arm_support == arm_support[:, :1]).all()
+    weightings = [] if weights is None else [weights] if alike else [weights * rows for rows in arm_support.T]
     found = []
     for feature in survey.features:
         labels, scores = _contrasts(feature)
         if not labels:
             continue
         before = _differences(scores, feature.by_arm)
-        after = before if weights is None else _differences(scores, survey.by_arm(feature.bins, weights))
+        tables = [_differences(scores, survey.by_arm(feature.bins, each)) for each in weightings] or [before]
+        after = tables[0] if len(tables) == 1 else np.column_stack([t[:, i] for i, t in enumerate(tables)])
         contrast, arm = np.unravel_index(abs(after).argmax(), after.shape)
         row: Row = {
             "feature": feature.name,
@@ -99,12 +107,12 @@ def _contrasts(feature: Tally) -> tuple[list[str | None], Floats]:
     return [labels[place] for place in varied], table[varied] / spread[varied, None]
 
 
-def _rough_z(feature: Tally, scores: Floats, arm: int, chance: Floats | None, choose: bool) -> Floats:
+def _rough_z(feature: Tally, scores: Floats, arm: int, propensity: Floats | None, choose: bool) -> Floats:
     """Exact under simple randomisation, and otherwise good enough to choose among contrasts."""
     got, rows = feature.by_arm[:, arm], feature.rows.sum()
     share = got.sum() / rows
-    if chance is not None and choose:
-        got = got - sums_by(feature.bins.codes, chance, feature.bins.size)
+    if propensity is not None and choose:
+        got = got - sums_by(feature.bins.codes, propensity, feature.bins.size)
     return np.asarray(scores @ got / np.sqrt(max(rows * share * (1 - share), 1e-12)))
 
 
@@ -123,8 +131,8 @@ def _differences(scores: Floats, by_arm: Floats) -> Floats:
 
 
 NAME = "assignment.balance"
-_USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations
-_BEYOND_LUCK = 1e-6
+_USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations: Austin's (2009) and Rubin's (2001) limits
+_BEYOND_LUCK = 1e-6  # a p-value under which the remedy no longer suggests bad luck
 
 
 def unbalanced(imbalances: list[Imbalance]) -> list[Imbalance]:
@@ -134,8 +142,8 @@ def unbalanced(imbalances: list[Imbalance]) -> list[Imbalance]:
 def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Finding:
     if not imbalances:
         return untestable(NAME, "No feature varies, so there is nothing to compare between the arms.")
-    weights = None if survey.assignment.simple else inverse(survey.assignment.own_chance())
-    table = standardised_differences(survey, weights)
+    weights = None if survey.assignment.simple else inverse(survey.assignment.own_propensity())
+    table = standardised_differences(survey, weights, survey.data.design.ran)
     failed = unbalanced(imbalances)
     if not failed:
         message = (
@@ -165,9 +173,10 @@ def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Fin
     )
 
 
-def check_weighted_balance(survey: Survey, weights: Floats) -> Finding:
+def check_weighted_balance(survey: Survey, propensity: Floats, arm_support: NDArray[np.bool_]) -> Finding:
     """For observational data: what is left after weighting each row by 1/propensity."""
-    table = standardised_differences(survey, weights)
+    weights = own_weights(survey.data, propensity, arm_support)
+    table = standardised_differences(survey, weights, arm_support)
     if not table:
         return untestable(NAME, "No feature varies, so there is nothing to adjust for.")
     # In a small sample, chance alone leaves more than the usual limit.
@@ -201,9 +210,16 @@ def _difference(row: Row) -> str:
     )
 
 
-def inverse(chance: Floats) -> Floats:
-    """Weights of 1/chance, and none for a row that could not have got its arm."""
-    return np.asarray(np.divide(1, chance, out=np.zeros(len(chance)), where=chance > 0))
+def inverse(propensity: Floats) -> Floats:
+    """Weights of 1/propensity, and none for a row that could not have got its arm."""
+    return np.asarray(np.divide(1, propensity, out=np.zeros(len(propensity)), where=propensity > 0))
+
+
+def own_weights(data: Experiment, propensity: Floats, arm_support: NDArray[np.bool_]) -> Floats:
+    """1/propensity of each row's own arm, and zero where that arm is compared with no other."""
+    rows = np.arange(len(data))
+    compared = np.where(data.w == 0, arm_support.any(axis=1), arm_support[rows, data.w - 1])
+    return inverse(propensity[rows, data.w]) * compared
 
 
 def effective_sizes(data: Experiment, weights: Floats) -> Floats:

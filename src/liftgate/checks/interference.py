@@ -12,7 +12,6 @@ from liftgate.checks.randomization import (
     Codes,
     Floats,
     Randomization,
-    campaigns,
     centre_within,
     pairs,
     sums_by,
@@ -21,14 +20,15 @@ from liftgate.checks.randomization import (
 from liftgate.checks.results import Row, p_text, passed, untestable
 from liftgate.checks.survey import Survey
 from liftgate.errors import InputError
+from liftgate.experiment.design import SMALL_STRATUM, campaigns
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import hash_values
 from liftgate.findings import Finding
 
 NAME = "sutva.interference"
-WARN_LEVEL = 0.05
+WARN_LEVEL = 0.05  # the usual level: this test has little power, and a warning stops nothing
 _MIN_GROUPS = 5  # with fewer, |z| cannot reach the warning level
-_SMALL_STRATUM = 20  # rows
+_CORRELATED = 0.05  # arms that correlate more within a group were not drawn apart
 _MATES, _ACROSS, _NEIGHBOURS = "cluster-mates", "cluster-mates, compared across strata", "neighbours"
 
 
@@ -99,7 +99,7 @@ def _cluster_tests(assignment: Randomization, y: Floats) -> list[_Test]:
     comparisons = [(_MATES, data.strata, treated)]
     if assignment.declared is not None or (data.strata[row_of_cell][cells] != data.strata).any():
         # Mates who were likelier to be treated are a different kind of mate: only their luck is evidence.
-        comparisons = [(_MATES, data.strata, treated - 1 + assignment.row_chance(0))]
+        comparisons = [(_MATES, data.strata, treated - 1 + assignment.row_propensity(0))]
     elif data.roles.strata:
         comparisons.append((_ACROSS, campaign, treated))
     tests = []
@@ -132,29 +132,29 @@ def _cluster_z(y: Floats, share: Floats, sizes: Codes, strata: Codes, clusters: 
 def _graph_tests(assignment: Randomization, y: Floats, edges: pd.DataFrame) -> list[_Test]:
     """Tests each unit's draw against its neighbours' outcomes, which no likeness of friends can mislead."""
     data, test = assignment.data, ArmTest(assignment, 0)
-    small = np.bincount(data.strata)[data.strata] < _SMALL_STRATUM
+    small = np.bincount(data.strata)[data.strata] < SMALL_STRATUM
     unit, neighbour = _linked_rows(data, edges)
     # Where two units' arms were drawn together, the neighbour's arm only repeats the unit's own.
     together = small[unit] & (data.strata[unit] == data.strata[neighbour])
-    if assignment.draw_of_row is not None or any(abs(value) > 0.05 for value in test.correlations):
+    if assignment.draw_of_row is not None or any(abs(value) > _CORRELATED for value in test.correlations):
         together |= data.groups[unit] == data.groups[neighbour]
     unit, neighbour = unit[~together], neighbour[~together]
     degree, strata = np.bincount(unit, minlength=len(data)), np.where(small, 0, data.strata + 1)
-    surprise, owner = test.surprise, np.arange(len(data)) if data.roles.cluster else data.groups
+    residual, owner = test.residual, np.arange(len(data)) if data.roles.cluster else data.groups
     if assignment.draw_of_row is not None:
-        surprise, owner = surprise[assignment.draw_of_row], data.groups
+        residual, owner = residual[assignment.draw_of_row], data.groups
     tests = []
     for arm in range(len(data.arms)):
         rows = np.flatnonzero((data.w == arm) & (degree > 0))
         if len(rows) < _MIN_GROUPS:
             continue
-        pull = np.zeros(len(data))
-        pull[rows] = centre_within(strata[rows], y[rows]) / degree[rows] / (y.std() or 1)
+        score = np.zeros(len(data))
+        score[rows] = centre_within(strata[rows], y[rows]) / degree[rows] / (y.std() or 1)
         # Two linked units each enter the other's term, which adds to the variance.
         places = (owner[unit], owner[neighbour])
-        terms = coo_array((pull[unit] * surprise[neighbour], places), (len(data), len(data))).tocsr()
+        terms = coo_array((score[unit] * residual[neighbour], places), (len(data), len(data))).tocsr()
         mutual = max(float(terms.multiply(terms.T).sum()), 0)
-        scores = assignment.centred(sums_by(neighbour, pull[unit], len(data)))
+        scores = assignment.centred(sums_by(neighbour, score[unit], len(data)))
         tests += [_Test(_NEIGHBOURS, arm, -test.z(scores, mutual))] if scores.any() else []
     return tests
 

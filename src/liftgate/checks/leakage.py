@@ -13,10 +13,11 @@ from liftgate.errors import listing
 from liftgate.findings import Finding
 
 NAME = "data.leakage"
+# Of the outcome's rank variance. A binned copy of it explains over 99%, and last month's outcome seldom 80%.
 FAIL_SHARE, WARN_SHARE = 0.98, 0.8
-MIN_EXCEPTIONS = 30
-_ABRUPT = 0.75  # exceptions beside a pure range, as a share of their overall rate
-_LEFT_TO_ARMS = 0.05  # of the variance that a feature leaves
+MIN_EXCEPTIONS = 30  # none where so many were due has a probability of exp(−30), whatever was searched
+_ABRUPT = 0.75  # exceptions beside a pure range, as a share of their overall rate: a step, not a slope
+_LEFT_TO_ARMS = 0.05  # of the variance that a feature leaves: less could be an artefact of its bins
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import number_ids
-from liftgate.io.values import label_codes
 
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
-FAIL_LEVEL = 0.001
+FAIL_LEVEL = 0.001  # a sound trial that is checked every week is blocked by one check once in twenty years
+_NEAR_CENTRE = 2  # a z under it is far from any level, so its tail needs no correction
 
 
 class Randomization:
@@ -49,17 +49,17 @@ class Randomization:
         arms = len(self.data.arms)
         return range(1 if arms == 2 else 0, arms)
 
-    def row_chance(self, arm: int) -> Floats:
+    def row_propensity(self, arm: int) -> Floats:
         """Each row's probability of `arm`."""
         return self._shares[:, arm][self.row_strata] if self.declared is None else self.declared[:, arm]
 
-    def chance(self, arm: int) -> Floats:
+    def propensity(self, arm: int) -> Floats:
         """Each draw's probability of `arm`."""
         if self.draw_of_row is None:
-            return self.row_chance(arm)
-        return np.asarray(self.by_draw(self.row_chance(arm)) / np.bincount(self.draw_of_row))
+            return self.row_propensity(arm)
+        return np.asarray(self.by_draw(self.row_propensity(arm)) / np.bincount(self.draw_of_row))
 
-    def own_chance(self) -> Floats:
+    def own_propensity(self) -> Floats:
         """Each row's probability of the arm that it got."""
         if self.declared is None:
             return self._shares[self.row_strata, self.data.w]
@@ -94,10 +94,10 @@ class ArmTest:
     """Tests scores against one arm. Draws in one cluster, or of one returning id, may be correlated."""
 
     def __init__(self, assignment: Randomization, arm: int, centred: bool = True) -> None:
-        self.chance = assignment.chance(arm)
-        self.surprise = (assignment.w == arm) - self.chance
-        spread = np.sqrt(np.maximum(self.chance * (1 - self.chance), 0))
-        self.correlations = _correlations(assignment, self.surprise, spread)
+        self.propensity = assignment.propensity(arm)
+        self.residual = (assignment.w == arm) - self.propensity
+        spread = np.sqrt(np.maximum(self.propensity * (1 - self.propensity), 0))
+        self.correlations = _correlations(assignment, self.residual, spread)
         nested = np.maximum.accumulate(np.clip(self.correlations, 0, 1)[::-1])[::-1]
         shares = -np.diff([1, *nested, 0])
         self.layers = [
@@ -108,13 +108,13 @@ class ArmTest:
 
     def z(self, scores: Floats, more_variance: float = 0) -> float:
         """T as a standard normal score, given a score for each draw."""
-        total = float(self.surprise @ scores)
+        total = float(self.residual @ scores)
         terms = [sqrt(layer.share) * layer.sums(layer.scale * scores) for layer in self.layers]
         variance = sum(float(term @ term) for term in terms) + more_variance
         if variance < 1e-12:
             return 0.0
         z = total / sqrt(variance)
-        if abs(z) < 2:
+        if abs(z) < _NEAR_CENTRE:
             return z
         return _tail_corrected(z, self._step([term / sqrt(variance) for term in terms], z))
 
@@ -122,22 +122,16 @@ class ArmTest:
         """The size of the jumps in T, in standard deviations, from its third and fourth cumulants."""
         skew = kurtosis = 0.0
         for layer, term in zip(self.layers, terms, strict=True):
-            chance = layer.sums(self.chance) / np.maximum(layer.sums(np.ones(len(self.chance))), 1)
-            variance = np.maximum(chance * (1 - chance), 1e-12)
+            propensity = layer.sums(self.propensity) / np.maximum(
+                layer.sums(np.ones(len(self.propensity))), 1
+            )
+            variance = np.maximum(propensity * (1 - propensity), 1e-12)
             squares = term * term
-            skew += float((squares * term) @ ((1 - 2 * chance) / np.sqrt(variance)))
+            skew += float((squares * term) @ ((1 - 2 * propensity) / np.sqrt(variance)))
             kurtosis += float((squares * squares) @ (1 / variance - 6))
         if skew * z < 0 and skew * skew > 0.9 * kurtosis:
             return 0.0  # all the jumps go the other way, so this tail is lighter than a normal's
         return max(skew * copysign(1, z), sqrt(max(kurtosis, 0)))
-
-
-def campaigns(data: Experiment) -> tuple[Codes, list[str]]:
-    """Each row's campaign as a number, and the labels. Rows that name none make up the last one."""
-    if data.roles.campaign is None:
-        return np.zeros(len(data), dtype=np.intp), [""]
-    codes, labels = label_codes(data.frame[data.roles.campaign])
-    return np.where(codes < 0, len(labels), codes), [*labels, *([""] if (codes < 0).any() else [])]
 
 
 def two_sided(z: float) -> float:
@@ -189,14 +183,14 @@ def _groupings(data: Experiment) -> list[Codes]:
     return [*_if_shared(pairs(ids, data.groups)[0]), *coarsest]
 
 
-def _correlations(assignment: Randomization, surprise: Floats, spread: Floats) -> list[float]:
+def _correlations(assignment: Randomization, residual: Floats, spread: Floats) -> list[float]:
     """For each grouping, the correlation of two draws that share it but no finer one."""
     if not assignment.groupings:
         return []
-    surprise = centre_within(assignment.strata, surprise)
+    residual = centre_within(assignment.strata, residual)
     seen, possible = (
         np.diff([values @ values, *(np.square(sums_by(g, values)).sum() for g in assignment.groupings)])
-        for values in (surprise, spread)
+        for values in (residual, spread)
     )
     return [float(value) for value in np.where(possible > 1e-6, seen, 0) / np.maximum(possible, 1e-6)]
 

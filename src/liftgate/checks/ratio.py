@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftgate.checks.randomization import (
     FAIL_LEVEL,
@@ -10,13 +11,13 @@ from liftgate.checks.randomization import (
     Codes,
     Floats,
     Randomization,
-    campaigns,
     sums_by,
     two_sided,
 )
 from liftgate.checks.results import Row, p_text, passed, quoted, untestable
 from liftgate.errors import InputError, listing
-from liftgate.experiment.arms import find_arm
+from liftgate.experiment.arms import count_arms, find_arm
+from liftgate.experiment.design import campaigns
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.io.values import label_key
@@ -25,12 +26,33 @@ NAME = "assignment.ratio"
 
 
 def check_ratio(data: Experiment) -> Finding:
+    """Against the plan, if there is one. It also tells where a campaign's split changed."""
+    finding, cut_by = _check_plan(data), data.design.cut_by
+    if finding.status == "fail" or not cut_by:
+        return finding
+    message = (
+        f"{finding.message}\nThe split changes with {listing(cut_by)}, so arms are compared within the "
+        "periods in which it was constant."
+    )
+    if not (unnamed := [name for name in cut_by if name != data.roles.date]):
+        return finding.model_copy(update={"message": message})
+    remedy = (
+        f"If {listing(unnamed)} gives the order of assignment, there is nothing to do. If it was set after "
+        "the treatment, add it to data.exclude."
+    )
+    return Finding(name=NAME, status="warn", message=message, remedy=remedy, table=finding.table)
+
+
+def _check_plan(data: Experiment) -> Finding:
     """Declared probabilities are the more exact plan, so they come before an allocation."""
-    declared = data.declared_propensity if data.randomized else None
-    if declared is None and not data.roles.allocation:
+    declared = data.design.declared & data.randomized
+    if not declared.any() and not data.roles.allocation:
         return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
     campaign, labels = campaigns(data)
-    planned = declared if declared is not None else _planned_shares(data, campaign, labels)[campaign]
+    planned = data.design.planned
+    if not declared.all():
+        allocated = _planned_shares(data, campaign, labels)[campaign] if data.roles.allocation else 0
+        planned = np.where(declared[:, None], planned, allocated)
     covered = np.asarray(planned.any(axis=1))
     if not covered.all():
         data, campaign, planned = data.take(covered), campaign[covered], planned[covered]
@@ -48,7 +70,7 @@ def check_ratio(data: Experiment) -> Finding:
         {
             "arm": arm,
             "observed": int(sizes[place]),
-            "expected": round(float(assignment.chance(place).sum()), 1),
+            "expected": round(float(assignment.propensity(place).sum()), 1),
         }
         for place, arm in enumerate(data.arms)
     ]
@@ -56,7 +78,7 @@ def check_ratio(data: Experiment) -> Finding:
         return _failure(f"{sentence} ({p_text(p)}; the limit is {FAIL_LEVEL}).", table)
     message = f"The arms' sizes fit the planned split ({p_text(p)}; the limit is {FAIL_LEVEL})."
     if not covered.all():
-        message += f" {(~covered).sum():,} rows are untested, since data.allocation omits their campaign."
+        message += f" {(~covered).sum():,} rows are untested, since no split is planned for their campaign."
     return passed(NAME, message, table)
 
 
@@ -68,7 +90,7 @@ def _test_arm(assignment: Randomization, arm: int, labels: list[str]) -> list[tu
     def among(chosen: Floats, where: str, tries: int = 1) -> tuple[float, str]:
         sentence = (
             f"Arm {assignment.data.arms[arm]!r} has {(assignment.w == arm) @ chosen:,.0f} of "
-            f"{chosen.sum():,.0f} {things}{where}, where the plan gives {test.chance @ chosen:,.0f}: "
+            f"{chosen.sum():,.0f} {things}{where}, where the plan gives {test.propensity @ chosen:,.0f}: "
             "a sample ratio mismatch"
         )
         return two_sided(test.z(chosen)) * tries, sentence
@@ -78,15 +100,15 @@ def _test_arm(assignment: Randomization, arm: int, labels: list[str]) -> list[tu
         worst = _worst_campaign(test, campaign)
         name = quoted(labels[worst], assignment.row_strata == worst)
         tests.append(among((campaign == worst) * 1.0, f" in campaign {name}", len(labels)))
-    if assignment.data.roles.propensity and np.ptp(test.chance) > 1e-9:
-        likelier = test.chance > test.chance.mean()
+    if assignment.data.roles.propensity and np.ptp(test.propensity) > 1e-9:
+        likelier = test.propensity > test.propensity.mean()
         tests.append(among(likelier * 1.0, " with a higher than average probability of it"))
     return tests
 
 
 def _worst_campaign(test: ArmTest, campaign: Codes) -> int:
-    variance = np.maximum(sums_by(campaign, test.chance * (1 - test.chance)), 1)
-    return int((np.square(sums_by(campaign, test.surprise)) / variance).argmax())
+    variance = np.maximum(sums_by(campaign, test.propensity * (1 - test.propensity)), 1)
+    return int((np.square(sums_by(campaign, test.residual)) / variance).argmax())
 
 
 def _failure(sentence: str, table: list[Row]) -> Finding:
@@ -105,11 +127,7 @@ def _planned_shares(data: Experiment, campaign: Codes, labels: list[str]) -> Flo
     splits = {label_key(name): split for name, split in allocation.items() if isinstance(split, dict)}
     if not splits:
         split = {name: share for name, share in allocation.items() if not isinstance(share, dict)}
-        shares = _shares(split, data.arms)
-        if not shares.all():
-            absent = [arm for arm, share in zip(data.arms, shares, strict=True) if not share]
-            raise InputError(f"data.allocation gives no share for arm {listing(absent)}. Add it.")
-        return np.tile(shares, (len(labels), 1))
+        return _on_own_arms(data, split, count_arms(campaign, data.w, len(data.arms)) > 0)
     if data.roles.campaign is None:
         raise InputError("data.allocation is by campaign, but there are none. Give it as {arm: share}.")
     if not any(label_key(label) in splits for label in labels):
@@ -119,6 +137,26 @@ def _planned_shares(data: Experiment, campaign: Codes, labels: list[str]) -> Flo
             "Correct its names."
         )
     return np.array([_shares(splits.get(label_key(label), {}), data.arms) for label in labels])
+
+
+def _on_own_arms(data: Experiment, split: Mapping[str, float], ran: NDArray[np.bool_]) -> Floats:
+    """One split for all campaigns, shared out among the treatments that `ran` in each.
+
+    A campaign with an arm that the split does not name had another plan.
+    """
+    known = {name: share for name, share in split.items() if find_arm(name, data.arms) is not None}
+    # An arm that was dropped ages out of the data. Beside an unplanned arm, the name is more likely a slip.
+    aged_out = len(ran) > 1 and len(known) == len(data.arms)
+    shares = _shares(known if aged_out else split, data.arms)
+    covered = ~(ran & (shares == 0)).any(axis=1)
+    if not covered.any():
+        absent = [arm for arm, share in zip(data.arms, shares, strict=True) if not share]
+        raise InputError(f"data.allocation gives no share for arm {listing(absent)}. Add it.")
+    # A campaign always needs its control and some treatment, so the loss of either is still a mismatch.
+    due = ran | ~ran[:, 1:].any(axis=1, keepdims=True)
+    due[:, 0] = True
+    own = shares * due * covered[:, None]
+    return np.asarray(own / np.maximum(own.sum(axis=1, keepdims=True), 1e-12))
 
 
 def _shares(split: Mapping[str, float], arms: tuple[str, ...]) -> Floats:

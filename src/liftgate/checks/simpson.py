@@ -14,9 +14,9 @@ from liftgate.findings import Finding
 from liftgate.io.values import label_text
 
 NAME = "assignment.simpson"
-_RANGES = 5
+_RANGES = 5  # of a number: quintiles remove about 90% of its confounding (Cochran, 1968)
 _MIN_CELL = 5  # rows; a smaller cell's mean is too close to a row's own outcome to show
-_SHOWN = 12
+_SHOWN = 12  # groups in a table, which the report prints whole
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,15 @@ def _strata(survey: Survey) -> Iterator[_Groups]:
     misfit = (np.square(rows - expected) / np.maximum(expected, 1e-12)).sum()
     if len(rows) > 1 and chdtrc((len(rows) - 1) * (len(data.arms) - 1), misfit) < FAIL_LEVEL:
         columns = [name for name in (data.roles.campaign, *data.roles.strata) if name]
-        examples = data.frame[columns].iloc[np.unique(data.strata, return_index=True)[1]]
-        labels = [", ".join(map(label_text, values)) for values in examples.itertuples(index=False)]
-        yield _Groups(", ".join(columns), labels.__getitem__, rows, cross_count(*shape, data.y))
+        examples_at = np.unique(data.strata, return_index=True)[1]
+        examples = data.frame[columns].iloc[examples_at]
+        labels = [", ".join(map(label_text, values)) for values in examples.to_numpy()]
+        if data.design.cut_by:
+            periods = data.design.periods[examples_at]
+            labels = [f"{a}, period {b + 1}".removeprefix(", ") for a, b in zip(labels, periods, strict=True)]
+        yield _Groups(
+            ", ".join([*columns, *data.design.cut_by]), labels.__getitem__, rows, cross_count(*shape, data.y)
+        )
 
 
 def _reversals(groups: _Groups, spread: float) -> Iterator[_Reversal]:

@@ -1,6 +1,5 @@
 """One pass over an experiment's features, binned so that every check works on small tables of counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from liftgate.checks.randomization import Floats, Randomization, cross_count
 from liftgate.experiment.encoding import POOLED, Column, Encoder
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.segments import Segment, encoded_column
 
-BINS = 32
+BINS = 32  # fine enough to hold 99.9% of a number's rank variance
 MIN_LEVEL_ROWS = 20  # a rarer level is pooled, and so never named in a finding
-_SAMPLE = 16_384
+_SAMPLE = 16_384  # rows, which place an edge to within half a percent of the rows
 _TAILS = np.array([1 / 64, 1 / 128, 1 / 256])  # finer at the ends, where a rare outcome's leak lies
-_BLOCK = 16_384
+_BLOCK = 16_384  # rows, whose comparisons with every edge fit in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,6 @@ def _choose_edges(sample: NDArray[Any]) -> NDArray[Any]:
     return np.union1d(edges[edges > sample[0]], alone)
 
 
-_CELLS = 200_000  # of the matrix, encoded at once
-
-
 @dataclass(frozen=True)
 class Tally:
     """A feature as the models will see it, binned and counted."""
@@ -140,8 +137,9 @@ class Survey:
     @cached_property
     def assignment(self) -> Randomization:
         # In observational data a propensity column is somebody's estimate, not the design.
-        declared = self.data.declared_propensity if self.data.randomized else None
-        return Randomization(self.data, self.data.strata, declared)
+        design = self.data.design
+        declared = design.planned if self.data.randomized and design.declared.any() else None
+        return Randomization(self.data, design.strata, declared)
 
     @cached_property
     def outcome(self) -> Bins:
@@ -161,7 +159,7 @@ class Survey:
         arms, outcomes = len(self.data.arms), self.outcome.size
         cells = (self.data.w * outcomes + self.outcome.codes).astype(np.uint32)
         tallies = []
-        for column, values in self._encoded(self.encoder.columns):
+        for column, values in ((column, self.values(column)) for column in self.encoder.columns):
             levels = column.levels
             bins = bin_category(values, levels) if levels else bin_numbers(values, self._sample)
             joint = bins.codes * np.uint32(arms * outcomes)
@@ -172,7 +170,7 @@ class Survey:
         return tallies
 
     def values(self, column: Column) -> NDArray[np.float32]:
-        return next(self._encoded((column,)))[1]
+        return encoded_column(self.encoder, column, self.data.frame)
 
     def by_arm(self, bins: Bins, weights: Floats) -> Floats:
         """The sums of `weights`, as bins × arms."""
@@ -188,6 +186,18 @@ class Survey:
         inside = (bins.codes >= first) & (bins.codes <= last)
         return self.describe_range(feature.column, self.values(feature.column), inside)
 
+    def describe_segment(self, segment: Segment) -> str:
+        span, levels = segment.span, segment.column.levels
+        if span.low is None and span.high is None:
+            return "missing"
+        if levels:
+            level = levels[int(span.low or 0)]
+            return "a rare level" if level == POOLED else repr(level)
+        values = self.values(segment.column)
+        if not (inside := span.holds(values)).any():
+            return "in a range that only other rows have"
+        return self.describe_range(segment.column, values, inside)
+
     def describe_range(self, column: Column, values: NDArray[np.float32], inside: NDArray[np.bool_]) -> str:
         """A range that reaches a column's extreme is left open there: the extreme is one row's own."""
         low, high = values[inside].min(), values[inside].max()
@@ -199,16 +209,6 @@ class Survey:
         if open_below:
             return "present" if open_above else f"at most {end}"
         return f"at least {start}" if open_above else f"from {start} to {end}"
-
-    def _encoded(self, columns: tuple[Column, ...]) -> Iterator[tuple[Column, NDArray[np.float32]]]:
-        """The models' matrix a few columns at a time, so that no second copy of it all is ever held."""
-        step, anchor = max(_CELLS // len(self.data), 1), self.encoder.anchor
-        for start in range(0, len(columns), step):
-            group = columns[start : start + step]
-            needed = self.data.frame[[*(column.source for column in group), *filter(None, [anchor])]]
-            yield from zip(
-                group, np.ascontiguousarray(Encoder(group, anchor).transform(needed).T), strict=True
-            )
 
 
 def _rounded(value: float) -> str:

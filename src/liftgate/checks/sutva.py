@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from liftgate.checks.randomization import Codes, Floats, campaigns, cross_count, pairs
+from liftgate.checks.randomization import Codes, Floats, cross_count, pairs
 from liftgate.checks.results import Row, first_few, passed, untestable
+from liftgate.experiment.design import campaigns
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import number_ids
 from liftgate.findings import Finding, Status

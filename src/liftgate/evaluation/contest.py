@@ -61,8 +61,8 @@ def evaluate(
     limits = {"budget": budget, "spend": spend, "audience": audience, "arms": arms}
     params = parse(TargetingParams, money | limits, "evaluate")
     select(data.frame, params.columns)
-    if arm is not None and arm not in (params.arms or data.arms[1:]):
-        params = params.model_copy(update={"arms": (*(params.arms or data.arms[1:]), arm)})
+    if arm is not None and arm not in (params.arms or data.design.offered):
+        params = params.model_copy(update={"arms": (*(params.arms or data.design.offered), arm)})
     data.require_complete()
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
     unseen, seen = _unseen_by_all(data, contestants)
@@ -70,7 +70,7 @@ def evaluate(
     notices += [
         f"{name!r} scores only {listing(each.arms)}, so its gain is not measured against the other arms."
         for name, each in estimates.items()
-        if arm is None and len(each.arms) < len(data.arms[1:])
+        if arm is None and len(each.arms) < len(data.design.offered)
     ]
 
     whole = require_sample(cross_fit_sample(data, params, seed), data)

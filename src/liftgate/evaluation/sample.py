@@ -174,24 +174,26 @@ def cross_fit_sample(
         if rows is None:
             raise
         return None
-    propensity, means = (np.ascontiguousarray(m.T, np.float64) for m in (nuisance.propensity, nuisance.means))
+    propensity, means = (np.array(m.T, np.float64, order="C") for m in (nuisance.propensity, nuisance.means))
     if part.key.unit is None and has_identical_rows(part.row_hashes):
         # Only their order decides which fold identical rows fall in. Averaging over them takes that out.
         kinds = pd.factorize(kinds_of(part.row_hashes) * (part.strata.max() + 1) + part.strata)[0]
-        for values in (*means, *(() if part.roles.propensity or part.randomized else propensity)):
+        for values in (*means, *(() if part.design.declared.all() or part.randomized else propensity)):
             values[:] = (np.bincount(kinds, values) / np.bincount(kinds))[kinds]
+    propensity[1:] *= nuisance.arm_support.T
     return sample_of(data, params, places, propensity, means).part(nuisance.supported & (propensity[0] > 0))
 
 
 def sample_of(
     data: Experiment, params: TargetingParams, rows: Codes, propensity: Floats, means: Floats
 ) -> EvaluationSample:
-    groups = clusters_of(data.groups[rows]) if data.key.unit else None
+    grouped = data.key.unit or data.design.in_block.any()
+    groups = clusters_of(data.design.error_groups(data.groups)[rows]) if grouped else None
     robust = AipwScores(data.arms, data.sign, data.w[rows], data.y[rows], propensity, means, groups)
     # An experiment need not say who was eligible: often it holds nobody else.
     given = select(data.frame, params.columns, optional=params.columns.keys() - params.money_columns)
     frame = pd.DataFrame({name: column.array[rows] for name, column in given.items()})
-    offered = arms_on_offer(data.arms[1:], params, data.arms[1:])
+    offered = arms_on_offer(data.arms[1:], params, data.design.offered)
     money = Money.of(params, data.arms[1:], frame, withdrawn={*data.arms} - {*offered})
     eligible = eligibility(frame, params)[0] if params.eligible in given else None
     # Ties matter only under a limit, and hashing the rows is not free.

@@ -52,27 +52,46 @@ def propensity_columns(columns: Sequence[str], name: str, arms: Sequence[str]) -
     return [column for column in columns if column == name or label_key(column) in keys]
 
 
-def declared_probabilities(frame: pd.DataFrame, name: str, arms: Sequence[str]) -> NDArray[np.float64]:
-    """Rows × arms. The control's column is optional: it is what the other arms leave."""
+def count_arms(codes: NDArray[np.intp], w: NDArray[np.intp], arms: int) -> NDArray[np.intp]:
+    """Codes × arms: the number of rows. Those without an arm are not counted."""
+    cells = (int(codes.max(initial=0)) + 1) * (arms + 1)
+    return np.bincount(codes * (arms + 1) + w + 1, minlength=cells).reshape(-1, arms + 1)[:, 1:]
+
+
+def declared_probabilities(
+    frame: pd.DataFrame, name: str, arms: Sequence[str], w: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """Rows × arms, and NaN in a row that declares none. `w` is each row's arm.
+
+    The control's column is optional: it is what the other arms leave. So is that of an arm that did not run
+    beside the row.
+    """
     present = list(frame.columns)
     by_key = {label_key(column): column for column in present}
     wanted = [by_key.get(label_key(f"{name}_{arm}"), f"{name}_{arm}") for arm in arms]
-    if len(arms) == 2 and wanted[1] not in present:
-        wanted[1] = name
-    require_columns(wanted[1:], present)
-    treated = np.column_stack([as_numbers(frame[column]) for column in wanted[1:]])
+    if not any(column in present for column in wanted[1:]):
+        wanted[1] = name if len(arms) == 2 else wanted[1]
+        require_columns(wanted[1:], present)
+    given = np.column_stack(
+        [as_numbers(frame[column]) if column in present else np.full(len(frame), np.nan) for column in wanted]
+    )
+    if len(arms) == 2 and name in present and name != wanted[1]:  # campaigns may name the column either way
+        given[:, 1] = np.where(np.isnan(given[:, 1]), as_numbers(frame[name]), given[:, 1])
+    empty = np.isnan(given)
+    undeclared, treated = empty.all(axis=1), np.where(empty[:, 1:], 0, given[:, 1:])
     rest = 1 - treated.sum(axis=1)
-    control = as_numbers(frame[wanted[0]]) if wanted[0] in present else rest
-    rounding = 0.005 * len(arms)
+    control = np.where(empty[:, 0], rest, given[:, 0])
+    rounding = 0.005 * len(arms)  # each may be given to two decimals
     valid = (
         ((treated >= 0) & (treated <= 1)).all(axis=1) & (rest > -rounding) & (abs(control - rest) < rounding)
     )
+    valid &= undeclared | (w <= 0) | ~empty[np.arange(len(w)), w]
     if not valid.all():
         raise InputError(
             f"{listing(wanted[1:])} must hold probabilities between 0 and 1 that add up to 1 over the arms, "
             f"but {(~valid).sum():,} of {len(frame):,} rows do not. Correct them, or remove data.propensity."
         )
-    return np.column_stack([np.maximum(control, 0), treated])
+    return np.where(undeclared[:, None], np.nan, np.column_stack([np.maximum(control, 0), treated]))
 
 
 def _gaps_note(codes: NDArray[np.intp]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ from liftgate.io.values import as_dates, as_numbers, holds_numbers, label_codes
 from liftgate.params.data import DesignKind, Feature, FeatureType, Roles
 from liftgate.params.load import parse
 
+if TYPE_CHECKING:
+    from liftgate.experiment.design import Design
+
 T = TypeVar("T")
 
 FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
@@ -34,7 +37,7 @@ OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labe
 
 # Cached properties that are worked out on the whole table. Each has `take(rows)`, so that a part of the table
 # gets the whole's answers for its rows.
-_ROW_OWNERS = ("identity", "clock")
+_ROW_OWNERS = ("design", "identity", "clock")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -174,13 +177,15 @@ class Experiment:
         return self.identity.groups
 
     @cached_property
+    def design(self) -> "Design":
+        """Each row's propensity of each arm, and the arms for which it is supported."""
+        from liftgate.experiment.design import Design  # which reads experiments
+
+        return Design.of(self)
+
+    @property
     def strata(self) -> NDArray[np.intp]:
-        """Numbers from 0 the combinations of campaign and strata, within which arms were assigned."""
-        codes = np.zeros(len(self), dtype=np.intp)
-        for name in filter(None, (self.roles.campaign, *self.roles.strata)):
-            values, labels = label_codes(self.frame[name])
-            codes = pd.factorize(codes * (len(labels) + 1) + values + 1, sort=True)[0]
-        return codes
+        return self.design.strata
 
     @cached_property
     def campaign_size(self) -> int:
@@ -190,10 +195,10 @@ class Experiment:
 
     @cached_property
     def declared_propensity(self) -> NDArray[np.float64] | None:
-        """Rows × arms, from the `propensity` columns; None if there are none."""
+        """Rows × arms, from the `propensity` columns; NaN in a campaign without them; None if none has."""
         if self.roles.propensity is None:
             return None
-        return declared_probabilities(self.frame, self.roles.propensity, self.arms)
+        return declared_probabilities(self.frame, self.roles.propensity, self.arms, self.w)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         """Some of the rows, by mask or position. They keep their arms' numbers and their identity."""
@@ -218,9 +223,12 @@ class Experiment:
         kept = {
             name: vars(self)[name] for name in ("identity", "clock", "campaign_size") if name in vars(self)
         }
+        features = tuple(features)
+        if "design" in vars(self) and self.design.rests_on(features):
+            kept["design"] = self.design
         return self._replace(
             frame=self.frame.assign(**columns) if columns else self.frame,
-            features=tuple(features),
+            features=features,
             left_out={**self.left_out, **(left_out or {})},
             **kept,
         )

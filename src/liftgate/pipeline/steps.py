@@ -14,8 +14,9 @@ from liftgate.causal.model import UpliftModel
 from liftgate.causal.outcomes import fit_outcomes
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.stack import fit_stack
-from liftgate.checks.suite import check_assumptions, check_data, check_overlap
+from liftgate.checks.suite import check_assumptions, check_data
 from liftgate.checks.sutva import rows_to_quarantine
+from liftgate.diagnostics import check_overlap
 from liftgate.errors import BlockedError, InputError, listing
 from liftgate.evaluation.run import RunEvaluation, evaluate_run
 from liftgate.findings import Finding
@@ -62,9 +63,7 @@ def propensity(work: Workspace) -> None:
 
 def overlap(work: Workspace) -> None:
     fitted = work.propensity
-    _conclude(
-        work, "overlap", check_overlap(work.train, fitted.probabilities, fitted.supported, work.params.checks)
-    )
+    _conclude(work, "overlap", check_overlap(work.train, fitted, work.params.checks))
 
 
 def outcomes(work: Workspace) -> None:

@@ -6,7 +6,7 @@ and write `stored:attribute`. Any other change needs a step in `migrations.py`.
 
 NAMES = {
     # model.json
-    "Trained": "seed arms roles binary key encoder ensemble calibration importance profile params",
+    "Trained": "seed arms roles binary key encoder ensemble calibration importance profile params offered",
     "Roles": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude
@@ -15,7 +15,8 @@ NAMES = {
     "Encoder": "columns anchor",
     "Column": "name source type levels gap_level",
     "Ensemble": "assignment means baseline learners stack",
-    "AssignmentModel": "shares models segments eligible least_eligible",
+    "AssignmentModel": "shares models segments eligible least_eligible coverage by_arm",
+    "Coverage": "arm share least",
     "Predictor": "intercept logit additives products levels radials forests estimators unit",
     "Additive": "terms coefficients",
     "Terms": "table",
@@ -24,7 +25,7 @@ NAMES = {
     "Radial": "terms projection centres heights:coefficients",
     "Forest": "column rule threshold leaves",
     "Fitted": "estimator terms mean scale logit weight",
-    "FeatureRange": "column low high",
+    "FeatureRange": "column low high arm",
     "Means": "models",
     "CateModel": "direct tilt contrasts",
     "Stack": "weights constants",
