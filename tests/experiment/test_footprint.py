@@ -62,10 +62,21 @@ def test_a_few_corrected_rows_stop_nothing():
     assert stored(train).seen_units(without_id(frame)).sum() == (train.frame.index > 9).sum()
 
 
-def test_a_copy_of_a_training_row_has_been_seen():
-    train = without_id(customers()).split()[0]
-    twice = without_id(pd.concat([customers()] * 2))
-    assert list(stored(train).seen_units(twice)) == list(twice.frame.index.isin(train.frame.index))
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (5, 5), (5, 1)])
+def test_a_copy_of_a_training_row_has_been_seen(before, after):
+    train = without_id(pd.concat([customers()] * before)).split()[0]
+    again = without_id(pd.concat([customers()] * after))
+    seen = stored(train).seen_units(again, same_source=False)
+    assert list(seen) == list(again.frame.index.isin(train.frame.index))
+
+
+def test_the_holdout_of_a_table_with_both_copies_and_natural_twins_is_unseen():
+    frame = customers(rows=12_000)
+    frame.loc[:3999, ["taste", "habit", "noise", "income"]] = (
+        frame[["taste", "habit", "noise"]][:4000].round(0).assign(income=0.0)
+    )
+    train, holdout = without_id(pd.concat([frame, frame[4000:6000]])).split()
+    assert not stored(train).seen_units(holdout, same_source=False).any()
 
 
 @pytest.mark.parametrize("first_kept", [0, 1500, 3000])

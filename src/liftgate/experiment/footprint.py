@@ -56,7 +56,9 @@ class Footprint:
     def of(cls, data: Experiment) -> Self:
         key, identity = data.key, data.identity
         order = np.argsort(identity.rows)
-        sample = order[:_SKETCH_ROWS]
+        # Identical rows count once, here and in the table that they are sought in.
+        distinct = order if identity.twins is None else order[~pd.Index(identity.twins[order]).duplicated()]
+        sample = distinct[:_SKETCH_ROWS]
         frame, roles = data.frame.iloc[sample], role_columns(data.roles)
         scales = np.array([_scale(frame[name]) if name in key.numbers else np.nan for name in key.columns])
         is_feature = np.array([name not in roles for name in key.columns])
@@ -91,10 +93,11 @@ class Footprint:
             return _among(asked, self.units)
         hashes = self._row_hashes(data)
         seen = _among(hashes, self.rows)
-        if seen.any() and not (same_source and seen.sum() == len(self.rows)):
-            seen = _overlap(hashes, seen, self.rows)
-        if data.key.unit is None and data.identity.grouped:  # a copy of a training row is one too
+        if data.key.unit is None and data.identity.grouped:
+            # Copies upset the counts that could show a coincidence, so every match stands, with its copies.
             seen = _among(data.identity.units, data.identity.units[seen])
+        elif seen.any() and not (same_source and seen.sum() == len(self.rows)):
+            seen = _overlap(hashes, seen, self.rows)
         if self._altered(data.frame, hashes, ~seen):
             raise InputError(
                 "Rows that it trained on are here with some values rounded or changed, and without an id "
