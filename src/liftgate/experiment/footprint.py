@@ -57,7 +57,8 @@ class Footprint:
         key, identity = data.key, data.identity
         order = np.argsort(identity.rows)
         # Identical rows count once, here and in the table that they are sought in.
-        distinct = order if identity.twins is None else order[~pd.Index(identity.twins[order]).duplicated()]
+        twins = identity.twins
+        distinct = order if twins is None else order[np.unique(twins[order], return_index=True)[1]]
         sample = distinct[:_SKETCH_ROWS]
         frame, roles = data.frame.iloc[sample], role_columns(data.roles)
         scales = np.array([_scale(frame[name]) if name in key.numbers else np.nan for name in key.columns])
