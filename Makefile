@@ -2,13 +2,16 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test lint benchmarks
+.PHONY: run test test-servers lint benchmarks
 
 run: .venv/.installed
 	.venv/bin/liftgate run
 
 test: .venv/.installed
-	.venv/bin/pytest --numprocesses 2 --dist worksteal
+	.venv/bin/pytest --numprocesses 2 --dist worksteal -m "not servers"
+
+test-servers: .venv/.installed
+	.venv/bin/pytest --numprocesses 2 --dist worksteal -m servers
 
 lint: .venv/.installed
 	.venv/bin/ruff check .

@@ -1,5 +1,6 @@
 # Everything here is a pure function of data, params and code, so `dvc repro` never moves the champion.
 # `liftgate run` runs this same graph as Prefect tasks, then gates and promotes.
+# You may add stages, which it runs too. It keeps its own stages' params and paths in artifacts/ up to date.
 stages:
   inputs:
     desc: Links to the data, the code and the params, so that DVC sees them change wherever they lie.
@@ -12,7 +13,7 @@ stages:
   snapshot:
     desc: A copy of the data, which DVC keeps for reruns, and each file's day and order of arrival.
     cmd: liftgate stage snapshot
-    deps: [artifacts/inputs/data]
+    deps: [artifacts/inputs/code, artifacts/inputs/data]
     params: [data]
     outs:
       - artifacts/snapshot

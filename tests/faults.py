@@ -43,8 +43,8 @@ from liftgate import UpliftModel
 from liftgate.cli.main import main
 from liftgate.cli.processes import free_port
 from liftgate.errors import OutageError
-from liftgate.flows.overrides import promote_by_hand
 from liftgate.io.files import PARTIAL_PREFIX
+from liftgate.pipeline.overrides import promote_by_hand
 from liftgate.project import Project
 
 _TRACKING = "liftgate.registry.tracking:Tracking"

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from projects import edit_params, liftgate, summary, wait_for
 
+pytestmark = pytest.mark.servers
+
 distributed = pytest.importorskip("distributed")
 
 

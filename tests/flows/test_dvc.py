@@ -3,6 +3,7 @@ import os
 import shutil
 
 import pandas as pd
+import pytest
 from manual import ROOT
 from projects import actions, add_month, edit_params, git, liftgate, month, run, scores, shell, summary
 
@@ -12,13 +13,14 @@ from liftgate import UpliftModel
 def test_dvc_sees_a_finished_run_as_clean_and_new_data_or_code_as_stale(project):
     assert json.loads(shell(project, "dvc", "status", "--json").out) == {}
     add_month(project, 1, month(2))
-    link = project / "artifacts/inputs/code/causal.model"
+    link = project / "artifacts/inputs/code/report.summary"
     upgraded = link.read_text() + "\n"
     link.unlink()
     link.write_text(upgraded)
     assert {"inputs", "snapshot", "stack"} <= set(json.loads(shell(project, "dvc", "status", "--json").out))
 
 
+@pytest.mark.servers
 def test_the_repository_itself_is_a_project_that_promotes(tmp_path):
     for name in ("data", "src"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
@@ -30,6 +32,7 @@ def test_the_repository_itself_is_a_project_that_promotes(tmp_path):
     assert json.loads(shell(tmp_path, "dvc", "status", "--json").out) == {}
 
 
+@pytest.mark.servers
 def test_dvc_repro_alone_gives_the_same_model_and_leaves_the_champion(project):
     written = scores(project)
     shutil.rmtree(project / "artifacts")
@@ -40,6 +43,7 @@ def test_dvc_repro_alone_gives_the_same_model_and_leaves_the_champion(project):
     assert liftgate(project, "run").stages == ["start", "ledger", "report"]
 
 
+@pytest.mark.servers
 def test_dvc_experiments_diffs_and_plots_work(project):
     git(project, "add", "params.yaml", "dvc.lock")
     git(project, "commit", "-m", "First run")
@@ -64,6 +68,7 @@ def test_a_rerun_matches_after_the_data_and_params_changed_and_dvc_collected_gar
     assert (actions(project), (project / "dvc.lock").read_bytes()) == before
 
 
+@pytest.mark.servers
 def test_a_fresh_clone_reruns_from_the_remote(project, tmp_path):
     shell(project, "dvc", "remote", "add", "--default", "team", tmp_path / "remote")
     add_month(project, 2)

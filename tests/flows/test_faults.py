@@ -20,6 +20,8 @@ from projects import (
     wait_for,
 )
 
+pytestmark = pytest.mark.servers
+
 
 @pytest.mark.parametrize(
     ("point", "number"),

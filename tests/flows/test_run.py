@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 from projects import (
     ROLES,
     actions,
@@ -55,6 +56,32 @@ def test_prefect_has_a_task_for_each_learner_and_a_readable_artifact(first_run):
         wait_for(lambda: {task.name.split("-")[0] for task in client.read_task_runs()} >= TRAINING, 60)
         texts = [artifact.data for artifact in client.read_artifacts()]
     assert any("Decision: promoted" in text and summary(first_run)["run_id"] in text for text in texts)
+
+
+def test_prefects_tasks_name_those_that_they_follow_and_log_what_they_found(first_run):
+    def finished():
+        (flow,) = (run for run in client.read_flow_runs() if run.parameters.get("folder") == str(first_run))
+        tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow.id]}))
+        logs = client.read_logs(log_filter=LogFilter(flow_run_id={"any_": [flow.id]}))
+        names = {task.id: task.name.split("-")[0] for task in tasks}
+        said = {names.get(log.task_run_id): log.message for log in reversed(logs)}
+        follows = {
+            names[task.id]: {names.get(one.id) for one in task.task_inputs.get("wait_for", [])}
+            for task in tasks
+        }
+        return "report" in said and (follows, said)
+
+    with get_client(sync_client=True) as client:
+        follows, said = wait_for(finished, 60)
+    assert (follows["train@x"], follows["stack"]) == (
+        {"outcomes"},
+        {name for name in TRAINING if "@" in name},
+    )
+    assert (follows["register"], follows["report"]) == ({"ledger", "evaluate"}, {"gate"})
+    assert "rows: 4,000" in said["ingest"]
+    assert "pass: " in said["assumptions"]
+    assert f"stack {summary(first_run)['models']['stack']['gain']:.4g}" in said["evaluate"]
+    assert said["gate"].startswith("Decision: promoted")
 
 
 def test_python_the_command_and_mlflow_predict_the_same(project, monkeypatch):

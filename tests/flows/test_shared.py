@@ -16,6 +16,8 @@ from liftgate.cli.processes import free_port
 from liftgate.errors import OutageError
 from liftgate.flows.retrain import retrain
 
+pytestmark = pytest.mark.servers
+
 
 @contextmanager
 def postgresql():

@@ -7,6 +7,8 @@ import pytest
 from manual import ROOT, assert_shows, session
 from projects import liftgate, shell
 
+pytestmark = pytest.mark.servers
+
 
 def like_hillstrom(rows=12_000):
     """Simulated, in the columns of a file that the project may not redistribute."""

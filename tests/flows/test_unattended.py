@@ -20,6 +20,8 @@ from projects import (
     wait_for,
 )
 
+pytestmark = pytest.mark.servers
+
 
 def test_a_schedule_picks_up_a_new_file_then_finds_nothing_new_and_stops_cleanly(project, alone):
     prepare_promotion(project)

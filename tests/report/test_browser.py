@@ -11,6 +11,8 @@ import pytest
 
 from benchmarks.report_picture import chromium
 
+pytestmark = pytest.mark.servers
+
 SHOWN = ("promoted", "rejected", "blocked", "no_overlap", "many_arms", "awkward")
 PHONE, DESKTOP = (360, 800), (1280, 720)
 

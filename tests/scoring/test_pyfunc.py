@@ -47,6 +47,7 @@ def test_it_predicts_what_the_model_does_whatever_the_types(pyfunc):
         pyfunc.predict(FRAME.drop(columns="orders"))
 
 
+@pytest.mark.servers
 def test_mlflows_server_gives_the_same_in_every_format(pyfunc):
     records = json.loads(FRAME.to_json(orient="records"))
     bodies = [
@@ -86,6 +87,7 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         load({"settings": tmp_path / "settings.json"})
 
 
+@pytest.mark.servers
 def test_it_loads_with_its_requirements_alone(folder, tmp_path):
     FRAME.to_csv(tmp_path / "customers.csv", index=False)
     installed = str(Path(liftgate.__file__).parents[1])

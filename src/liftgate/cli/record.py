@@ -38,7 +38,7 @@ def history(as_json: bool) -> None:
 @click.option("--reason", metavar="TEXT", help="Why, for the history.")
 def rollback(reason: str | None) -> None:
     """Return to the champion before this one."""
-    from liftgate.flows.overrides import roll_back
+    from liftgate.pipeline.overrides import roll_back
     from liftgate.project import Project
 
     click.echo(roll_back(Project.here(), reason).reasons[0])
@@ -49,7 +49,7 @@ def rollback(reason: str | None) -> None:
 @click.option("--reason", metavar="TEXT", required=True, help="Why, for the history.")
 def promote(version: int, reason: str) -> None:
     """Make version V the champion, whatever the gate said."""
-    from liftgate.flows.overrides import promote_by_hand
+    from liftgate.pipeline.overrides import promote_by_hand
     from liftgate.project import Project
 
     click.echo(promote_by_hand(Project.here(), version, reason).reasons[0])

@@ -69,9 +69,10 @@ def _preparations(project: "Project") -> Iterator[Callable[[], object]]:
 def stage(name: str) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
     from liftgate.pipeline.steps import run_step
+    from liftgate.pipeline.upgrade import upgrade_for_stage
     from liftgate.pipeline.workspace import Workspace
     from liftgate.project import Project
 
     project = Project.here()
     with project.lock("stages", "another run"):
-        run_step(Workspace(project), name)
+        run_step(Workspace(upgrade_for_stage(project)), name)

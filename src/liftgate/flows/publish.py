@@ -1,14 +1,24 @@
-"""The last step of a run: its reports, in the project, in MLflow and in Prefect."""
+"""Telling people: a run's reports, in the project, MLflow and Prefect, and its notifications."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 from prefect.artifacts import create_markdown_artifact
+from prefect.blocks.core import Block
 
-from liftgate.flows.candidate import Candidate
-from liftgate.flows.notify import announce
-from liftgate.flows.promotion import read_verdict
-from liftgate.registry.ledger import Entry
+from liftgate.errors import InputError, LiftgateError
+from liftgate.gate.evidence import Unusable
+from liftgate.io.files import write_text
+from liftgate.params.project import Event
+from liftgate.pipeline.candidate import Candidate
+from liftgate.pipeline.promotion import read_verdict
+from liftgate.progress import say
+from liftgate.project import Project
+from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
-from liftgate.report.text import as_markdown
+from liftgate.report.text import as_markdown, headline
 from liftgate.report.write import write_reports
 
 
@@ -20,7 +30,7 @@ def publish(candidate: Candidate, record: Record, summary: Summary) -> None:
     if summary.decision != "unchanged" and not tracking.is_finished(summary.run_id):
         for file in files:
             tracking.log_file(summary.run_id, file)
-        announce(project, summary)
+        _announce(project, summary)
         tracking.finish_run(summary.run_id, summary.version, summary.decision, "\n".join(summary.reasons))
 
 
@@ -29,3 +39,58 @@ def finish_interrupted(candidate: Candidate, record: Record, settled: Entry) -> 
     assert settled.run_id is not None
     if settled.fingerprint == candidate.fingerprint and not record.tracking.is_finished(settled.run_id):
         publish(candidate, record, read_verdict(record, settled.run_id))
+
+
+def _announce(project: Project, summary: Summary) -> None:
+    gate = summary.gate
+    happened: dict[Event, object] = {
+        "promoted": summary.decision == "promoted",
+        "blocked": summary.decision == "blocked",
+        "retired": gate and gate.retire_champion,
+        "awaiting_approval": gate and gate.awaiting_approval,
+        "stuck": summary.evidence and isinstance(summary.evidence.champion, Unusable),
+    }
+    for event in filter(happened.get, happened):
+        _send(project, event, "\n".join([headline(summary), *summary.reasons, summary.next_step]))
+
+
+def announce_silence(project: Project, ledger: Ledger) -> None:
+    """Once for each further `notify.silent_days` that the data stays the same."""
+    runs = [entry for entry in ledger.entries if entry.data_hash]
+    if not runs:
+        return
+    since = min(entry.time for entry in runs if entry.data_hash == runs[-1].data_hash)
+    days = (datetime.now(UTC) - since).days
+    periods = days // project.params.notify.silent_days
+    told, mark = project.state / "silence", f"{runs[-1].data_hash} {periods}"
+    if periods and (not told.exists() or told.read_text() != mark):
+        text = f"No new data has come for {days} days. Check the export to {project.params.data.path}."
+        say(text)
+        if _send(project, "silent", text):
+            write_text(told, mark)
+
+
+@contextmanager
+def announcing_crashes(project: Project) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, LiftgateError) else type(error).__name__
+        with suppress(InputError):  # params that cannot be read name nobody to tell
+            _send(project, "crashed", f"The run failed, and the champion stays in use.\n{cause}")
+        raise
+
+
+def _send(project: Project, event: Event, body: str) -> bool:
+    """Whether everyone was told. A notification that fails never fails the run."""
+    params, told = project.params, True
+    for slug in params.notify.blocks if event in params.notify.events else ():
+        try:
+            import prefect.blocks.notifications  # noqa: F401  (registers the block types)
+
+            block = Block.load(slug)
+            block.notify(body, subject=f"liftgate {params.name}: {event.replace('_', ' ')}")  # type: ignore[union-attr]
+        except Exception as error:  # each block has errors of its own, and they may quote its secret address
+            say(f"Could not notify {slug} ({type(error).__name__}). Check that block in Prefect.")
+            told = False
+    return told

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftgate.errors import BlockedError, InputError
-from liftgate.flows.candidate import Candidate
 from liftgate.io.files import write_text
+from liftgate.pipeline.candidate import Candidate
 from liftgate.pipeline.inputs import Written
 from liftgate.pipeline.snapshots import pushed_receipt, restore_snapshot
 from liftgate.pipeline.steps import STEPS, run_step

@@ -5,14 +5,15 @@ from functools import partial
 from prefect import flow
 
 from liftgate.errors import BlockedError
-from liftgate.flows.notify import announce_silence, announcing_crashes
-from liftgate.flows.promotion import earlier_verdict, judge, register, repeat_verdict
-from liftgate.flows.publish import finish_interrupted, publish
+from liftgate.flows.publish import announce_silence, announcing_crashes, finish_interrupted, publish
 from liftgate.flows.stages import build
-from liftgate.flows.tasks import run_task
+from liftgate.flows.tasks import Tasks
+from liftgate.pipeline.promotion import earlier_verdict, judge, register, repeat_verdict
+from liftgate.pipeline.upgrade import upgrade
 from liftgate.project import Project
 from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
+from liftgate.report.text import headline
 
 
 class RunBlockedError(BlockedError):
@@ -27,22 +28,30 @@ class RunBlockedError(BlockedError):
 def retrain(folder: str = ".", retry_seconds: tuple[float, ...] = (2, 10)) -> Summary:
     """Retrain the project in `folder`. A step that meets an outage is tried again after each delay."""
     project = Project.at(folder)
-    task = partial(run_task, retry_seconds=retry_seconds)
+    tasks = Tasks(retry_seconds)
     with project.lock("stages", "another run"), announcing_crashes(project):
+        project = upgrade(project)
         record = Record(project)
-        task("ledger", record.open)
-        candidate = build(project, retry_seconds)
+        tasks.run("ledger", record.open)
+        candidate = build(project, tasks)
 
         ledger = record.read()
         if settled := earlier_verdict(candidate, record, ledger):
             finish_interrupted(candidate, record, settled)
             summary = repeat_verdict(candidate, record, ledger, settled)
         else:
-            registered = task("register", partial(register, candidate, record))
-            summary = task("gate", partial(judge, candidate, record, registered))
+            registering = partial(register, candidate, record)
+            registered = tasks.run("register", registering, after=tasks.done, found=str)
+            judging = partial(judge, candidate, record, registered)
+            summary = tasks.run("gate", judging, after=["register"], found=_verdict)
 
-        task("report", partial(publish, candidate, record, summary))
+        publishing = partial(publish, candidate, record, summary)
+        tasks.run("report", publishing, after=tasks.done, found=lambda _: headline(summary))
         announce_silence(project, record.read())
     if summary.decision == "blocked":
         raise RunBlockedError(summary)
     return summary
+
+
+def _verdict(summary: Summary) -> str:
+    return "\n".join([f"Decision: {summary.decision}", *summary.reasons])

@@ -1,14 +1,15 @@
-"""Running one piece of work as a Prefect task."""
+"""Running pieces of work as Prefect tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import httpx
-from prefect import get_client, task
+from prefect import allow_failure, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
+from prefect.states import State
 
 from liftgate.errors import InputError, OutageError
 from liftgate.io.cells import CellError
@@ -27,28 +28,59 @@ class _WithheldError(InputError):
         self.original = original
 
 
-def run_task(name: str, work: Callable[[], Result], retry_seconds: Sequence[float] = ()) -> Result:
-    """Only an outage is tried again, after each of `retry_seconds`: a failed check would fail again."""
-    # The work and its result stay in this closure, since Prefect would search through them row by row.
-    results: list[Result] = []
+class Tasks:
+    """The tasks of one flow run. Each names those that it follows, so that Prefect can draw the graph."""
 
-    @task(
-        name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=len(retry_seconds),
-        retry_delay_seconds=list(retry_seconds) or None,
-        retry_condition_fn=_is_outage,
-    )
-    def tracked() -> None:
-        try:
-            results.append(work())
-        except CellError as error:
-            raise _WithheldError(error) from None
+    def __init__(self, retry_seconds: Sequence[float]) -> None:
+        self._retry_seconds = list(retry_seconds)
+        self._states: dict[str, State[Any]] = {}
+        self._ancestors: dict[str, set[str]] = {}
 
-    with timed(name):
-        tracked()
-    return results[-1]
+    @property
+    def done(self) -> list[str]:
+        return list(self._states)
+
+    def run(
+        self,
+        name: str,
+        work: Callable[[], Result],
+        *,
+        after: Iterable[str] = (),
+        found: Callable[[Result], str] | None = None,
+    ) -> Result:
+        """Run `work` as a task, and log what `found` says of its result, which must quote no cell.
+
+        Names in `after` that needed no work are passed over. Only an outage is tried again: a failed check
+        would fail again.
+        """
+        # The work and its result stay in this closure, since Prefect would search through them row by row.
+        results: list[Result] = []
+
+        @task(
+            name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(self._retry_seconds),
+            retry_delay_seconds=self._retry_seconds or None,
+            retry_condition_fn=_is_outage,
+        )
+        def tracked() -> None:
+            try:
+                results.append(work())
+            except CellError as error:
+                raise _WithheldError(error) from None
+            if found:
+                get_run_logger().info("%s", found(results[-1]))
+
+        earlier = self._states.keys() & set(after)
+        indirect = {ancestor for one in earlier for ancestor in self._ancestors[one]}
+        self._ancestors[name] = earlier | indirect
+        # A blocked run's record and report follow a task that failed.
+        follows = [allow_failure(self._states[one]) for one in earlier - indirect]
+        with timed(name):
+            self._states[name] = tracked(wait_for=follows, return_state=True)
+        self._states[name].result()  # raises what the work raised
+        return results[-1]
 
 
 @contextmanager

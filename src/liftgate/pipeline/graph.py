@@ -2,7 +2,9 @@
 
 import io
 import logging
+import os
 import sqlite3
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -17,11 +19,12 @@ from dvc.repo import Repo, lock_repo
 from dvc.stage.serialize import to_lockfile
 from ruamel.yaml import YAML
 
-from liftgate.errors import InputError, OutageError
+from liftgate.errors import InputError, LiftgateError, OutageError
 from liftgate.io.files import remove, write_text
+from liftgate.pipeline.upgrade import stage_called
 from liftgate.project import Project
 
-_COMMAND = "liftgate stage "
+_STANDARD_ERROR = 2
 
 for _library in ("dvc", "dvc_data", "dvc_objects"):
     logging.getLogger(_library).setLevel(logging.CRITICAL)
@@ -31,10 +34,8 @@ for _library in ("dvc", "dvc_data", "dvc_objects"):
 def open_repo(project: Project) -> Iterator[Any]:
     """The project's DVC repository, with or without git around it."""
     root = project.root
-    if not (root / ".dvc").is_dir() or not (root / "dvc.yaml").is_file():
-        raise InputError(
-            f"{root} lacks dvc.yaml or .dvc. Restore them, or make a project with `liftgate init`."
-        )
+    if not (root / ".dvc").is_dir():
+        raise InputError(f"{root} lacks .dvc. Restore it, or make a project with `liftgate init`.")
     has_git = any((folder / ".git").exists() for folder in (root, *root.parents))
     try:
         with Repo(str(root), config=None if has_git else {"core": {"no_scm": True}}) as repo:
@@ -61,32 +62,63 @@ class Graph:
         self._lock_file = project.root / "dvc.lock"
         self._needs, self._hashes = repo.index.graph, repo.state.hashes
         self._stages = {
-            stage.name: stage
-            for stage in repo.index.stages
-            if Path(stage.path).parent == project.root and str(stage.cmd).startswith(_COMMAND)
+            stage.name: stage for stage in repo.index.stages if Path(stage.path) == project.root / "dvc.yaml"
         }
-        for stage in self._stages.values():
-            for tracked in stage.params:
-                # Left to itself, DVC would parse params.yaml again for every stage.
-                tracked.read_params = {key: _look_up(params, key) for key in tracked.params}.copy
+        self.users_stages = {name for name, stage in self._stages.items() if not stage_called(stage.cmd)}
+        for name in self._stages.keys() - self.users_stages:
+            for tracked in self._stages[name].params:
+                if Path(tracked.fs_path) == project.params_file:
+                    # Left to itself, DVC would parse params.yaml again for every stage.
+                    tracked.read_params = {key: _look_up(params, key) for key in tracked.params}.copy
 
-    def generations(self) -> Iterator[list[str]]:
-        """Liftgate's stages in order. Those of one generation do not depend on each other."""
-        order = TopologicalSorter({stage: self._needs[stage] for stage in self._needs})
-        order.prepare()
-        while order.is_active():
-            ready = order.get_ready()
-            yield [name for name, stage in self._stages.items() if stage in ready]
-            order.done(*ready)
+    def preparations(self) -> list[str]:
+        """In order, the user's stages that need none of liftgate's."""
+        ordered = (name for generation in self._levels() for name in generation)
+        return [name for name in ordered if self.users_stages >= {name, *self.ancestors(name)}]
+
+    def generations(self) -> list[list[str]]:
+        """All other stages, in order. Those of one generation do not depend on each other."""
+        done = self.preparations()
+        return [[name for name in generation if name not in done] for generation in self._levels()]
+
+    def ancestors(self, name: str) -> list[str]:
+        """The stages whose outputs it needs, directly or not."""
+        needed, latest = set[Any](), {self._stages[name]}
+        while latest := {parent for stage in latest for parent in self._needs[stage]} - needed:
+            needed |= latest
+        return [other for other, stage in self._stages.items() if stage in needed]
+
+    def outputs(self, name: str) -> list[str]:
+        return [out.def_path for out in self._stages[name].outs]
 
     def is_stale(self, name: str) -> bool:
         stage = self._stages[name]
+        if stage.frozen and name in self.users_stages:
+            return False
         return bool(stage.changed_stage() or stage.changed_deps() or stage.changed_outs())
 
     def clear(self, name: str) -> None:
         for out in self._stages[name].outs:
-            if not out.persist:
+            if out.persist:
+                out.unprotect()
+            else:
                 remove(Path(out.fs_path))
+
+    def run_command(self, name: str) -> None:
+        """Run a user's stage as DVC would, but with its output on standard error, beside the progress."""
+        stage = self._stages[name]
+        for command in stage.cmd if isinstance(stage.cmd, list) else [stage.cmd]:
+            status = subprocess.call(
+                [os.environ.get("SHELL") or "/bin/sh", "-c", command],
+                cwd=stage.wdir,
+                stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,
+            )
+            if status:
+                raise LiftgateError(
+                    f"Your stage {name!r} in dvc.yaml failed with status {status}, so nothing was judged.\n"
+                    "Correct its command, or take the stage out."
+                )
 
     def commit(self, name: str) -> None:
         """Cache one stage's outputs, and record them in dvc.lock."""
@@ -111,10 +143,19 @@ class Graph:
         """The hash of a stage's first output."""
         return str(self._stages[name].outs[0].hash_info.value)
 
+    def _levels(self) -> Iterator[list[str]]:
+        order = TopologicalSorter({stage: self._needs[stage] for stage in self._needs})
+        order.prepare()
+        while order.is_active():
+            ready = order.get_ready()
+            yield [name for name, stage in self._stages.items() if stage in ready]
+            order.done(*ready)
+
     @cached_property
     def _locked(self) -> dict[str, str]:
         found = YAML(typ="safe").load(self._lock_file) if self._lock_file.exists() else None
-        return _as_entries((found or {}).get("stages", {}))
+        stages = (found or {}).get("stages", {})
+        return _as_entries({name: entry for name, entry in stages.items() if name in self._stages})
 
 
 def _look_up(params: dict[str, Any], key: str) -> Any:

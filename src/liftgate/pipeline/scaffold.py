@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from importlib.resources import files
 from pathlib import Path
 
 from liftgate.errors import InputError
@@ -10,6 +9,7 @@ from liftgate.io.files import write_text
 from liftgate.params.project import Params
 from liftgate.params.render import render_params
 from liftgate.pipeline.inputs import record_exports
+from liftgate.pipeline.upgrade import packaged
 from liftgate.project import Project
 
 # DVC refuses the first three if an outer rule ignores them.
@@ -49,9 +49,8 @@ def require_free(root: Path) -> None:
 
 
 def create_project(root: Path, params: Params) -> None:
-    templates = files("liftgate.pipeline")
     for name in ("dvc.yaml", "prefect.yaml"):
-        write_text(root / name, templates.joinpath(name).read_text("utf-8"))
+        write_text(root / name, packaged(name))
     for name, patterns in _IGNORED.items():
         lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
         write_text(root / name, "\n".join([*lines, *(line for line in patterns if line not in lines)]) + "\n")

@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict
 import liftgate
 
 _PACKAGE = Path(liftgate.__file__).parent
-_NOT_IN_STAGES = ("cli", "flows", "registry", "report", "scoring", "serving")
 
 # The libraries that can change a result, each with a file of its own that changes with its version.
 _LIBRARIES = {
-    "great-expectations": "great_expectations/deployment_version",
+    "great-expectations": "great_expectations/*_version*",
     "numpy": "numpy/version.py",
     "pandas": "pandas/_version_meson.py",
     "pyarrow": "pyarrow/_generated_version.py",
+    "python-calamine": "python_calamine/*.so",
     "scikit-learn": "sklearn/__init__.py",
     "scipy": "scipy/version.py",
     "xgboost": "xgboost/VERSION",
@@ -44,20 +44,18 @@ class Stamp(BaseModel):
 def watched_files() -> dict[str, Path]:
     """Files that an upgrade changes, by a name that is the same on every machine."""
     versions = {
-        f"libraries/{name}": Path(str(found.locate_file(_LIBRARIES[name])))
+        f"libraries/{name}": path
         for name, found in _installed().items()
+        for path in Path(str(found.locate_file(""))).glob(_LIBRARIES[name])
     }
-    return {**_sources(), **{name: path for name, path in versions.items() if path.is_file()}}
+    return _sources() | versions
 
 
 def _sources() -> dict[str, Path]:
+    """The whole package: any list of the parts that stages use would one day miss an import."""
     # Not named .py, so that the links stay out of the way of linters and test runners.
     found = {path.relative_to(_PACKAGE): path for path in sorted(_PACKAGE.rglob("*.py"))}
-    return {
-        ".".join(name.with_suffix("").parts): path
-        for name, path in found.items()
-        if name.parts[0] not in _NOT_IN_STAGES
-    }
+    return {".".join(name.with_suffix("").parts): path for name, path in found.items()}
 
 
 def _installed() -> dict[str, metadata.Distribution]:

@@ -131,8 +131,10 @@ class Workspace:
     def findings(self, up_to: str = CHECK_STAGES[-1]) -> list[Finding]:
         """Those of the check stages up to one: what lies beyond it may be an earlier run's."""
         stages = CHECK_STAGES[: CHECK_STAGES.index(up_to) + 1]
-        files = (self.path(stage) / "findings.json" for stage in stages)
-        return [finding for file in files for finding in FINDINGS.validate_json(file.read_bytes())]
+        return [finding for stage in stages for finding in self.findings_of(stage)]
+
+    def findings_of(self, stage: str) -> list[Finding]:
+        return FINDINGS.validate_json((self.path(stage) / "findings.json").read_bytes())
 
     @property
     def predictions_digest(self) -> str:

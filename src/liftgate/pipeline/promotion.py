@@ -9,13 +9,13 @@ from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
-from liftgate.flows.candidate import Candidate
 from liftgate.gate.decision import decide
 from liftgate.gate.evidence import Evidence, Unusable
 from liftgate.gate.gather import gather_evidence
 from liftgate.gate.spending import AlphaSpending, next_attempt
 from liftgate.io.files import remove
 from liftgate.migrations import migrate
+from liftgate.pipeline.candidate import Candidate
 from liftgate.pipeline.snapshots import keep_snapshot, push_snapshot
 from liftgate.pipeline.workspace import Workspace
 from liftgate.registry.champion import UnloadableError, load_version
@@ -33,6 +33,9 @@ class Registered:
     run_id: str
     version: int | None  # None when the run was blocked
     reproduces: bool = False
+
+    def __str__(self) -> str:
+        return f"Logged MLflow run {self.run_id}" + (f" as version {self.version}." if self.version else ".")
 
 
 def register(candidate: Candidate, record: Record) -> Registered:
