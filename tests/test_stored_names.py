@@ -10,9 +10,9 @@ from liftgate.causal.model import Trained
 from liftgate.errors import InputError
 from liftgate.gate.spending import AlphaSpending
 from liftgate.params.project import Params
+from liftgate.pipeline.candidate import Receipt
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.pyfunc_load import ServingSettings
-from liftgate.registry.receipt import Receipt
 from liftgate.report.summary import Summary
 from liftgate.storage.names import NAMES, stored_names
 

@@ -11,6 +11,7 @@ from projects import add_month, alias, history, liftgate, month, run, scores, sh
 
 from liftgate.migrations import current_format
 from liftgate.pipeline.promotion import read_verdict
+from liftgate.pipeline.rerun import rerun
 from liftgate.project import Project
 from liftgate.registry.record import Record
 
@@ -77,6 +78,16 @@ def test_the_next_run_upgrades_it_and_compares_with_its_champion(old, new_rows):
     if not new_rows:
         assert found["champion"] == alias(old) == 2
         assert liftgate(old, "run").stages == ["start", "ledger", "report"]
+
+
+def test_its_first_run_can_be_repeated_from_the_data_that_it_kept(old):
+    repeat = rerun(Project(old), stored_history(old)[0]["run_id"])
+    assert repeat.inputs["data"] is None
+    effect = "effects.coupon.ate"
+    assert (
+        abs(repeat.now.metrics[effect] - repeat.then.metrics[effect])
+        < repeat.then.metrics[f"{effect}_se"] / 2
+    )
 
 
 @pytest.mark.servers

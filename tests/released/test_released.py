@@ -11,8 +11,8 @@ from projects import history, scores
 
 from liftgate import Experiment, UpliftModel
 from liftgate.params.load import load_params
+from liftgate.pipeline.candidate import Receipt
 from liftgate.registry.ledger import Ledger
-from liftgate.registry.receipt import Receipt
 
 HERE = Path(__file__).parent
 FOLDERS = [HERE / "format1" / name for name in ("model", "trial")]

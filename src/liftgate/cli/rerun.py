@@ -12,7 +12,7 @@ _MOST_METRICS = 10
 @click.argument("run_id")
 def rerun(run_id: str) -> None:
     """Repeat a past run from its own data and params, in a temporary folder, and compare."""
-    from liftgate.flows.rerun import rerun
+    from liftgate.pipeline.rerun import rerun
     from liftgate.project import Project
 
     result = rerun(Project.here(), run_id)

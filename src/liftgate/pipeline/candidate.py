@@ -1,15 +1,40 @@
-"""What one pass through the stages produced: a challenger, or the checks that blocked it."""
+"""What one pass through the stages produced: a challenger, or the checks that blocked it, and a receipt."""
 
 import hashlib
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
+from pydantic import Field, JsonValue
+
+from liftgate.experiment.exports import Arrival
 from liftgate.findings import Finding
+from liftgate.migrations import current_format
 from liftgate.pipeline.stamp import Stamp
 from liftgate.pipeline.workspace import Workspace
-from liftgate.registry.receipt import Receipt
+from liftgate.registry.ledger import Stored
 from liftgate.report.summary import Summary, flat_metrics
+
+RECEIPT_FILE = "receipt.json"
+
+
+class Receipt(Stored):
+    """All that is needed to repeat a run, and to tell whether the repeat matches."""
+
+    kind = "receipt"
+
+    format: int = current_format(kind)
+    params: str  # params.yaml, as it was
+    settings: dict[str, JsonValue]  # what that file meant, with the defaults of the time
+    data_hash: str  # DVC's, of the snapshot
+    as_of: dict[str, date]  # the day that stood for now, for each table of the snapshot
+    arrivals: dict[str, Arrival] = Field(default_factory=dict)  # the order in which those tables came
+    code: str
+    libraries: dict[str, str]
+    failed_checks: tuple[str, ...]
+    predictions: str | None  # a digest; None when the run was blocked
+    metrics: dict[str, float]
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from liftgate.gate.gather import gather_evidence
 from liftgate.gate.spending import AlphaSpending, next_attempt
 from liftgate.io.files import remove
 from liftgate.migrations import migrate
-from liftgate.pipeline.candidate import Candidate
+from liftgate.pipeline.candidate import RECEIPT_FILE, Candidate
 from liftgate.pipeline.snapshots import keep_snapshot, push_snapshot
 from liftgate.pipeline.workspace import Workspace
 from liftgate.registry.champion import UnloadableError, load_version
 from liftgate.registry.ledger import Entry, Ledger
-from liftgate.registry.receipt import RECEIPT_FILE
 from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
 

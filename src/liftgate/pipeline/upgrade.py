@@ -66,6 +66,10 @@ def upgrade_for_stage(project: Project) -> Project:
     return project
 
 
+def has_users_stages(project: Project) -> bool:
+    return not all(stage_called(_body(stage).get("cmd")) for stage in _graphs(project)[1]["stages"].values())
+
+
 def _graphs(project: Project) -> tuple[Document, Document]:
     """The content of dvc.yaml, as it is and as it should be."""
     try:

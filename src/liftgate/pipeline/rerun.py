@@ -7,14 +7,13 @@ from pathlib import Path
 
 from liftgate.errors import BlockedError, InputError
 from liftgate.io.files import write_text
-from liftgate.pipeline.candidate import Candidate
+from liftgate.pipeline.candidate import RECEIPT_FILE, Candidate, Receipt
 from liftgate.pipeline.inputs import Written
 from liftgate.pipeline.snapshots import pushed_receipt, restore_snapshot
 from liftgate.pipeline.steps import STEPS, run_step
 from liftgate.pipeline.workspace import Workspace
 from liftgate.progress import timed
 from liftgate.project import Project
-from liftgate.registry.receipt import RECEIPT_FILE, Receipt
 from liftgate.registry.record import Record
 
 
