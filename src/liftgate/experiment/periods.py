@@ -85,7 +85,7 @@ def _period_starts(data: Experiment, rows: Codes, times: Floats, level: float) -
     """The times at which the split changes among `rows`."""
     dated = ~np.isnan(times)
     rows, times = rows[dated], times[dated]
-    if data.key.unit and len(rows):
+    if data.identity.grouped and len(rows):
         rows, times = _one_row_per_draw(data, rows, times)
     if len(rows) < 2 * _LEAST_ROWS:
         return []
@@ -116,8 +116,6 @@ def _ranks(times: Floats) -> tuple[Codes, Floats]:
 def _one_row_per_draw(data: Experiment, rows: Codes, times: Floats) -> tuple[Codes, Floats]:
     """Where whole clusters got one arm, each counts once, at its first time."""
     groups = data.groups[rows]
-    if data.groups.max() + 1 == len(data):
-        return rows, times
     order = np.lexsort((data.row_hashes[rows], times, groups))
     first = np.append(True, np.diff(groups[order]) != 0)
     mixed = (np.diff(data.w[rows[order]]) != 0)[~first[1:]]

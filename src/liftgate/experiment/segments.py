@@ -132,7 +132,7 @@ class _Search:
     def _design_effect(self, arm: int, rows: Codes, span_of: Codes) -> Floats | float:
         """Rows of one cluster may miss an arm together, so they count for less: 1 + ρ(m − 1) (Kish)."""
         groups, propensity = self.data.groups, self.planned[:, arm]
-        if groups.max() + 1 == len(groups) or not len(rows):
+        if not self.data.identity.grouped or not len(rows):
             return 1.0
         residual, spread = (self.data.w == arm) - propensity, np.sqrt(abs(propensity * (1 - propensity)))
         seen, most = (np.square(np.bincount(groups, part)).sum() - part @ part for part in (residual, spread))
