@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import httpx
 from prefect import allow_failure, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import State
 
 from liftgate.errors import InputError, OutageError
 from liftgate.io.cells import CellError

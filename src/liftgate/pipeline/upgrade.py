@@ -99,7 +99,7 @@ def _merged(stages: Document, known_params: Document) -> Document:
                 "Give your command a stage of its own, under another name."
             )
     made = [_path(out) for stage in own.values() for kind in _OUTPUTS for out in _body(stage).get(kind, [])]
-    merged = deepcopy(ours)
+    merged: Document = deepcopy(ours)
     for name in stages.keys() & ours.keys():
         body = _merged_stage(_body(stages[name]), _body(ours[name]), tuple(made), known_params)
         merged[name] = ours[name] | {"do": body} if "do" in ours[name] else body
