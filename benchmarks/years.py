@@ -11,6 +11,7 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.contest import summarize
 from liftgate.evaluation.run import Holdout, RunEvaluation
 from liftgate.evaluation.sample import cross_fit_sample
+from liftgate.experiment.footprint import Footprint
 from liftgate.experiment.identity import in_holdout
 from liftgate.gate.gather import gather_evidence
 from liftgate.params.project import Params
@@ -55,7 +56,7 @@ class Line:
 
     def __init__(self, train):
         self.arms, self.roles, self.key = train.arms, train.roles, train.key
-        self.trained_rows, self._units = np.sort(train.row_hashes), train.unit_hashes
+        self.footprint = Footprint.of(train)
         x = np.column_stack([np.ones(len(train)), train.frame[FEATURES]])
         gamma = (train.y - train.y.mean()) * (4 * train.w - 2)
         self.line = np.linalg.lstsq(x.T @ x, x.T @ gamma)[0]
@@ -65,7 +66,7 @@ class Line:
         self.reach = (POPULATION @ self.line > 0) @ POPULATION / len(POPULATION)
 
     def seen(self, data):
-        return pd.Index(data.unit_hashes).isin(self._units)
+        return self.footprint.seen_units(data)
 
     def estimate(self, frame):
         uplift = self.line[0] + frame[FEATURES].to_numpy() @ self.line[1:, None]

@@ -7,7 +7,10 @@ from gated import experiment, gate, quick_fit, trial
 
 from liftgate import UpliftModel, evaluate
 from liftgate.errors import InputError
-from liftgate.evaluation.unseen import trained_on
+
+
+def trained_on(model, data):
+    return model.footprint.seen_units(data, same_source=False)
 
 
 def labelled(rows, seed=0):
@@ -82,5 +85,15 @@ def test_a_fresh_table_of_few_distinct_rows_is_not_taken_for_the_training_rows()
     data = coarse(0)
     model = quick_fit(data.split()[0])
     assert not any(trained_on(model, coarse(seed)).any() for seed in range(1, 6))
-    assert np.count_nonzero(trained_on(model, data)) == len(model.trained_rows)
+    assert np.count_nonzero(trained_on(model, data)) == len(model.footprint.rows)
     assert not trained_on(model, data.split()[1]).any()
+
+
+@pytest.mark.parametrize("decimals", [{"taste": 2}, 2])
+def test_a_rounded_export_without_an_id_refuses_the_comparison(decimals):
+    frame = trial(1_500).drop(columns="id")
+    model = quick_fit(experiment(frame, id=None).split()[0])
+    rounded = experiment(frame.round(decimals), id=None)
+    with pytest.raises(InputError, match="rounded or changed"):
+        evaluate(rounded, {"model": model})
+    assert "rounded or changed" in gate(rounded, model)[0].champion.reason

@@ -11,7 +11,7 @@ from liftgate.errors import InputError
 from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.ingest import as_experiment, read_training
 from liftgate.experiment.pinning import pin_columns
-from liftgate.params.data import Reading, Roles
+from liftgate.params.data import Feature, Reading, Roles
 
 CLEAN = simulate(400).frame
 ROLES = {"treatment": "arm", "outcome": "purchased", "id": "customer_id", "control": "control"}
@@ -143,3 +143,13 @@ def test_hillstrom_has_one_holdout_though_it_has_no_id(public_data):
     }
     path = public_data / "hillstrom.csv"
     assert_same(from_file(path, **roles), Experiment(pd.read_csv(path), **roles))
+
+
+def test_an_experiment_cannot_be_changed_but_gives_one_with_other_features():
+    holdout = Experiment(CLEAN, **ROLES).split()[1]
+    with pytest.raises(AttributeError):
+        holdout.features = ()
+    other = holdout.with_features([Feature(name="score", type="number")], columns={"score": holdout.y})
+    assert [feature.name for feature in other.features] == ["score"]
+    assert "score" not in holdout.frame
+    np.testing.assert_array_equal(other.identity.rows, holdout.identity.rows)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liftgate import Experiment, simulate
+from liftgate import Experiment, evaluate, simulate
 from liftgate.experiment.identity import (
     MISSING,
     KeyRule,
@@ -171,6 +171,15 @@ def test_copies_are_one_unit(how, treated):
     np.testing.assert_array_equal(data.identity.groups, pd.factorize(frame.index)[0])
     train, holdout = data.split()
     assert not set(train.frame.index) & set(holdout.frame.index)
+
+
+@pytest.mark.parametrize("how", ["a second file", "a join"])
+def test_copies_move_no_row_and_do_not_narrow_the_interval(how):
+    frame = noise(2000)
+    clean, copied = without_id(frame, key=frame), without_id(COPIED[how](frame), key=frame)
+    assert set(copied.split()[1].frame.index) == set(clean.split()[1].frame.index)
+    once, again = (evaluate(data).effects["1"].ate_interval for data in (clean, copied))
+    assert again.high - again.low > 0.95 * (once.high - once.low)
 
 
 @pytest.mark.parametrize("how", list(COPIED)[:4])

@@ -23,7 +23,8 @@ from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.identity import Hashes, KeyRule
+from liftgate.experiment.footprint import Footprint
+from liftgate.experiment.identity import KeyRule
 from liftgate.io.files import replacing
 from liftgate.io.headers import with_text_headers
 from liftgate.params.checks import ChecksParams
@@ -90,7 +91,7 @@ class UpliftModel:
         self.params: ModelParams | None = parse(ModelParams, settings, "UpliftModel")
         self.learners = tuple(name for name in LEARNERS if name in names)
         self._trained: Trained | None = None
-        self._hashes: dict[str, Hashes] | None = None
+        self._footprint: Footprint | None = None
 
     def __repr__(self) -> str:
         state = (
@@ -148,10 +149,7 @@ class UpliftModel:
             importance=measure_importance(training, ensemble),
             profile=Profile.of(data, training.encoder),
         )
-        model._hashes = {"rows": np.sort(data.row_hashes)}
-        if data.key.unit:
-            units = np.sort(data.unit_hashes)
-            model._hashes["units"] = units[np.append(True, units[1:] != units[:-1])]
+        model._footprint = Footprint.of(data)
         return model
 
     def estimate(
@@ -219,10 +217,7 @@ class UpliftModel:
 
     def seen(self, data: Experiment) -> Mask:
         """The rows of `data` whose units it trained on, by its own key rule."""
-        hashes = self._read_hashes()
-        known = hashes.get("units", hashes["rows"])
-        asked = data.unit_hashes if data.key == self.key else self.key.unit_hashes(data.frame)
-        return np.asarray(pd.Index(asked).isin(known))
+        return self.footprint.seen_units(data)
 
     def save(self, folder: str | PathLike[str], *, units: bool = True) -> None:
         """Write the model as `folder`. With `units=False` it can predict, but not tell whom it trained on."""
@@ -234,9 +229,8 @@ class UpliftModel:
             )
         with replacing(folder.resolve()) as partial:
             storage.write(self._fit, partial)
-            if units and self._hashes is not None:
-                hashes: dict[str, Any] = self._read_hashes()
-                np.savez(partial / UNITS_FILE, **hashes)
+            if units and self._footprint is not None:
+                np.savez(partial / UNITS_FILE, **self._footprint.arrays())
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, trusted: Sequence[str] = ()) -> Self:
@@ -249,7 +243,7 @@ class UpliftModel:
                 storage.reading(Path(folder)),
                 np.load(Path(folder) / UNITS_FILE, allow_pickle=False) as archive,
             ):
-                model._hashes = dict(archive)
+                model._footprint = Footprint.from_arrays(trained.key, archive)
         return model
 
     @property
@@ -304,9 +298,14 @@ class UpliftModel:
         return self._fit.profile
 
     @property
-    def trained_rows(self) -> Hashes:
-        """The hashes of its training rows, sorted."""
-        return self._read_hashes()["rows"]
+    def footprint(self) -> Footprint:
+        """The units and rows that it trained on."""
+        if self._footprint is None:
+            raise InputError(
+                f"This model came without {UNITS_FILE}, so it cannot tell which units "
+                "it trained on, and cannot be judged fairly. Load the whole saved model."
+            )
+        return self._footprint
 
     @property
     def _fit(self) -> Trained:
@@ -320,14 +319,6 @@ class UpliftModel:
         scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame), today), names)
         sign = -1 if self.roles.lower_is_better else 1
         return {name: scores.estimates(name, self.arms[1:], sign) for name in names}
-
-    def _read_hashes(self) -> dict[str, Hashes]:
-        if self._hashes is None:
-            raise InputError(
-                f"This model came without {UNITS_FILE}, so it cannot tell which units "
-                "it trained on, and cannot be judged fairly. Load the whole saved model."
-            )
-        return self._hashes
 
 
 def _as_section(base: Any) -> Any:

@@ -16,7 +16,6 @@ from liftgate.evaluation.effects import average_effects, effects_by
 from liftgate.evaluation.results import Comparison, Evaluation
 from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
-from liftgate.evaluation.unseen import trained_on
 from liftgate.experiment.experiment import Experiment
 from liftgate.io.headers import select
 from liftgate.params.load import parse
@@ -194,7 +193,7 @@ def _unseen_by_all(data: Experiment, contestants: Mapping[str, Any]) -> tuple[Ma
 
 def _seen_by(name: str, model: Model, data: Experiment) -> Mask:
     try:
-        return trained_on(model, data)
+        return model.footprint.seen_units(data, same_source=False)
     except InputError as error:
         raise InputError(
             f"The rows that {name!r} trained on cannot be told from the rest. {error}\n"

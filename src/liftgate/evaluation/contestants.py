@@ -11,7 +11,8 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import Floats, Mask
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.identity import Hashes, KeyRule
+from liftgate.experiment.footprint import Footprint
+from liftgate.experiment.identity import KeyRule
 from liftgate.io.headers import select
 from liftgate.io.values import as_numbers
 from liftgate.params.data import Feature, Roles
@@ -31,7 +32,7 @@ class Model(Protocol):
     @property
     def key(self) -> KeyRule: ...
     @property
-    def trained_rows(self) -> Hashes: ...
+    def footprint(self) -> Footprint: ...
     def seen(self, data: Experiment) -> Mask: ...
     def estimate(self, frame: pd.DataFrame) -> Estimates: ...
 

@@ -12,7 +12,6 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, Floats, Mask, PerRow, clusters_of, effect_of
 from liftgate.evaluation.intervals import TAIL, Interval
 from liftgate.evaluation.results import UntargetedValues
-from liftgate.evaluation.unseen import has_identical_rows, kinds_of
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import Hashes, mix
 from liftgate.io.headers import select
@@ -175,9 +174,9 @@ def cross_fit_sample(
             raise
         return None
     propensity, means = (np.array(m.T, np.float64, order="C") for m in (nuisance.propensity, nuisance.means))
-    if part.key.unit is None and has_identical_rows(part.row_hashes):
+    if (twins := part.identity.twins) is not None:
         # Only their order decides which fold identical rows fall in. Averaging over them takes that out.
-        kinds = pd.factorize(kinds_of(part.row_hashes) * (part.strata.max() + 1) + part.strata)[0]
+        kinds = pd.factorize(twins * (part.strata.max() + 1) + part.strata)[0]
         for values in (*means, *(() if part.design.declared.all() or part.randomized else propensity)):
             values[:] = (np.bincount(kinds, values) / np.bincount(kinds))[kinds]
     propensity[1:] *= nuisance.arm_support.T
@@ -187,7 +186,7 @@ def cross_fit_sample(
 def sample_of(
     data: Experiment, params: TargetingParams, rows: Codes, propensity: Floats, means: Floats
 ) -> EvaluationSample:
-    grouped = data.key.unit or data.design.in_block.any()
+    grouped = data.identity.grouped or data.design.in_block.any()
     groups = clusters_of(data.design.error_groups(data.groups)[rows]) if grouped else None
     robust = AipwScores(data.arms, data.sign, data.w[rows], data.y[rows], propensity, means, groups)
     # An experiment need not say who was eligible: often it holds nobody else.

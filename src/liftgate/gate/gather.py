@@ -11,7 +11,6 @@ from liftgate.evaluation.contestants import Model, on_arms_of
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
-from liftgate.evaluation.unseen import row_hashes_for, trained_on
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.experiment import Experiment
 from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
@@ -97,10 +96,9 @@ def _admit(champion: Model | Unusable, data: Experiment, held_out: Mask, days: i
     if reason := _difference(champion, data):
         return Unusable(reason=reason)
     try:
-        seen, known = champion.seen(data), np.isin(row_hashes_for(champion, data), champion.trained_rows)
+        seen, known = champion.footprint.seen_units(data), champion.footprint.seen_rows(data)
         period, latest = data.clock.recent(days, known, ~held_out)
-        # Only a table that lacks some of its training rows can be a fresh one that matches them by chance.
-        recent = latest & ~(seen if known.sum() == len(champion.trained_rows) else trained_on(champion, data))
+        recent = latest & ~seen
         rows = (held_out & ~seen) | (recent & ~held_out)
         estimates = champion.estimate(data.frame[rows])
         known_arms = [arm for arm in estimates.arms if find_arm(arm, data.arms)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
+from liftgate.errors import InputError
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.gate.decision import decide
@@ -191,8 +192,11 @@ def _gather(work: Workspace, champion: UpliftModel | Unusable | None) -> tuple[E
         data, drift = work.data, check_drift(None, work.data.frame)
     else:
         data = _with_columns_of(champion, work)
-        new = ~np.isin(data.row_hashes, champion.trained_rows)
-        drift = check_drift(champion.profile, data.frame[new])
+        try:
+            new = data.frame[~champion.footprint.seen_rows(data)]
+        except InputError:  # the gate says why
+            new = data.frame
+        drift = check_drift(champion.profile, new)
     return gather_evidence(data, work.held_out, work.evaluated, work.model, champion, work.params), drift
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from liftgate.errors import InputError
 from liftgate.estimates import Estimates
 from liftgate.experiment.clock import machine_day
-from liftgate.experiment.identity import Hashes, mix
+from liftgate.experiment.identity import Hashes, mix, number_ids
 from liftgate.params.data import ColumnType
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.allocation import best_arms, best_first, repeated
@@ -19,7 +19,7 @@ from liftgate.policy.cutoff import Cutoff
 from liftgate.policy.explore import assign, require_share
 from liftgate.policy.money import Money, require_costs
 from liftgate.policy.table import Scores
-from liftgate.policy.units import Estimator, Units, id_texts
+from liftgate.policy.units import Estimator, Units
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.seeds import derive_seed
 
@@ -135,8 +135,8 @@ def _once_each(
     estimates = estimates.take(alike)
     _, net = best_arms(money.take(alike).offers(estimates, tie_breaks[alike]).net)
     rows = alike[best_first(np.where(estimates.supported, net, -np.inf), tie_breaks[alike])]
-    names = pd.Series(pd.array(id_texts(units.ids.iloc[rows]), dtype="str"))
-    named = (names != "").to_numpy()
+    names = pd.Series(number_ids(units.ids, rows))
+    named = (names >= 0).to_numpy()
     repeat = names.duplicated().to_numpy() & named
     eligible = units.eligible.copy()
     eligible[rows[repeat | (names.isin(names[~eligible[rows]]).to_numpy() & named)]] = False

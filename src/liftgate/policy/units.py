@@ -1,27 +1,24 @@
 """What targeting keeps of each row: its estimates, who it is, its worth and whether it may be treated."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from liftgate.errors import InputError
 from liftgate.estimates import Estimates
-from liftgate.experiment.identity import MISSING, Hashes, hash_values, mix
+from liftgate.experiment.identity import Hashes, scoring_hashes
 from liftgate.io.headers import select
-from liftgate.io.values import TRUTH_WORDS, as_dates, as_numbers, label_codes
+from liftgate.io.values import TRUTH_WORDS, as_numbers, label_codes
 from liftgate.params.data import Feature, Roles
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.distribution import ScoreDistribution
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _ANSWERS = {**TRUTH_WORDS, "1": 1.0, "0": 0.0, "t": 1.0, "f": 0.0}
 
 
@@ -65,7 +62,7 @@ class Units:
         return cls(
             estimates,
             ids,
-            _hash_rows(frame, features) if ids is None else _hash_ids(ids, frame, features),
+            scoring_hashes(frame, ids, features),
             np.column_stack(amounts) if amounts else np.empty((len(frame), 0)),
             *eligibility(frame, params),
         )
@@ -110,14 +107,6 @@ class _Growing:
         return np.frombuffer(self._content, self._dtype).reshape(self._rows, *self._shape)
 
 
-def id_texts(ids: pd.Series) -> pa.Array:
-    """Ids as trimmed text, with 123.0 as 123 and a missing one as empty."""
-    if pd.api.types.is_float_dtype(ids) and ((ids % 1 == 0) & (ids.abs() < 2.0**63) | ids.isna()).all():
-        ids = ids.astype("Int64")
-    texts = pa.chunked_array(pa.array(ids.astype("str"), from_pandas=True)).combine_chunks()
-    return pc.utf8_trim_whitespace(texts.fill_null(""))
-
-
 def _joined_ids(parts: list[pd.Series | None]) -> pd.Series | None:
     """The files of a folder may store ids as different types, of which only text holds them all."""
     given = [ids for ids in parts if ids is not None]
@@ -137,27 +126,3 @@ def eligibility(frame: pd.DataFrame, params: TargetingParams) -> tuple[NDArray[n
     codes, labels = label_codes(select(frame, [params.eligible])[params.eligible])
     answers = np.array([*(_ANSWERS.get(label.casefold(), np.nan) for label in labels), np.nan])[codes]
     return answers == 1, int(np.isnan(answers).sum())
-
-
-def _hash_ids(ids: pd.Series, frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
-    hashes = hash_values(ids)
-    if (nameless := hashes == MISSING).any():
-        hashes[nameless] = _hash_rows(frame[nameless], features)
-    return hashes
-
-
-def _hash_rows(frame: pd.DataFrame, features: Sequence[Feature]) -> Hashes:
-    hashes = np.zeros(len(frame), dtype=np.uint64)
-    names = [feature.name for feature in features]
-    given = select(frame, names, optional=names)
-    for feature in features:
-        if (column := given.get(feature.name)) is None:
-            continue
-        hashes *= _ODD
-        if feature.type == "number":
-            # Single precision, so that a fraction survives being printed and parsed again.
-            with np.errstate(over="ignore"):
-                hashes += as_numbers(column).astype(np.float32).view(np.uint32)
-        else:
-            hashes += hash_values(as_dates(column) if feature.type == "date" else column)
-    return mix(hashes)
