@@ -15,7 +15,7 @@ from liftgate.params.checks import ChecksParams
 FRAME = trial(1_000).assign(id=np.arange(1_000))
 
 
-@given(st.lists(st.tuples(st.sampled_from([*"abcdef", None]), st.integers(0, 1), st.integers(0, 1))))
+@given(st.lists(st.tuples(st.sampled_from([*"abcdAB", None]), st.integers(0, 1), st.integers(0, 1))))
 def test_repeats_match_a_group_by(rows):
     frame = pd.DataFrame([("x", 0, 0), ("z", 1, 0), *rows], columns=["id", "w", "month"]).assign(y=0)
     groups = frame.groupby(["id", "month"])["w"].agg(["size", "nunique"]).groupby("id").max()
@@ -185,9 +185,11 @@ def test_copies_without_an_id_are_reported_and_block_if_the_outcome_chose_them(c
     assert sum(row["copies"] for row in found.table) == copied.sum()
 
 
-@pytest.mark.parametrize(("pattern", "repeated"), [("u{}@example.org", 9), ("c{}", 9), ("001Ab{:010}", 0)])
-def test_an_id_in_another_case_is_a_repeat_unless_ids_use_both_cases(pattern, repeated):
+@pytest.mark.parametrize(
+    ("pattern", "status"), [("u{}@example.org", "fail"), ("c{}", "warn"), ("001Ab{:010}", "pass")]
+)
+def test_an_id_in_another_case_shares_its_fold_and_blocks_only_if_it_is_surely_a_repeat(pattern, status):
     frame = FRAME.assign(id=FRAME["id"].map(pattern.format))
     data = experiment(pd.concat([frame, frame[:9].assign(id=frame["id"].str.upper())]), id="id")
-    assert find_repeats(data).repeated == repeated
+    assert check_units(data, ChecksParams()).status == status
     assert (data.identity.folds(5)[-9:] == data.identity.folds(5)[:9]).all()

@@ -65,7 +65,9 @@ def test_the_gate_asks_the_champion_only_about_rows_that_are_new_to_it(trained, 
     assert asked
     assert not set(asked) & set(rows)
     assert evidence.champion.rows == len(data.split(share)[1].frame.index.difference(rows))
-    assert evidence.recent.champion.rows == len(frame.index.difference(rows))
+    known = frame.index.isin(rows)
+    _, recent = data.clock.recent(30, known, ~data.identity.held_out(share))
+    assert evidence.recent.champion.rows == (recent & ~known).sum() > 0
 
 
 def test_every_contestant_is_judged_without_a_models_training_rows(trained):

@@ -215,17 +215,16 @@ def test_folds_follow_the_unit_and_are_unrelated_to_the_holdout():
     ("ids", "numbers"),
     [
         (["Ann@Example.org", "ann@example.org ", "bo@example.org", " ", None], [0, 0, 1, -1, -1]),
-        (["c123", "C123", "c124"], [0, 0, 1]),
+        (["c123", "C123", "c123"], [0, 1, 0]),
         (["0015g00000AbCdE", "0015g00000abcde", "0015G00000ABCDE"], [0, 1, 2]),
         (["00100000000000a", "00100000000000A"], [0, 1]),
         (["ab", "AB", "cD", "ANN@x.org", "ann@x.org"], [0, 1, 2, 3, 3]),
         (["AB" * 16, "ab" * 16, "cD"], [0, 0, 1]),
     ],
 )
-def test_case_tells_ids_apart_only_where_the_column_uses_both(ids, numbers):
+def test_case_is_ignored_only_where_it_surely_means_nothing(ids, numbers):
     ids = pd.Series(ids)
     assert list(number_ids(ids)) == numbers
-    assert list(number_ids(ids, np.arange(2))) == numbers[:2]
     assert hash_values(ids)[0] == hash_values(ids)[1]  # so they share a side in either case
 
 

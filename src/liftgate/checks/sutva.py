@@ -9,7 +9,7 @@ from liftgate.checks.randomization import Codes, Floats, cross_count, pairs
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.experiment.design import campaigns
 from liftgate.experiment.experiment import Experiment
-from liftgate.experiment.identity import number_ids
+from liftgate.experiment.identity import doubtful_ids, number_ids
 from liftgate.findings import Finding, Status
 from liftgate.io.numbers import NO, YES
 from liftgate.io.values import label_codes
@@ -70,6 +70,8 @@ def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) ->
             return _quarantine_notice(column, quarantined, len(data) + quarantined, params)
         if not repeats.ids:
             return untestable(UNITS, f"Column {column} is empty, so a repeated unit cannot be seen.")
+        if data.identity.grouped and (doubtful := doubtful_ids(data.frame[column])):
+            return _spelling_notice(column, doubtful)
         return passed(UNITS, f"None of {repeats.ids:,} values of {column} is repeated within a campaign.")
     rows = int(repeats.rows.sum())
     within = " within a campaign" if data.roles.campaign else ""
@@ -111,7 +113,7 @@ def _check_copies(data: Experiment) -> Finding:
     error = max(error, outcomes.std() * sizes.std() / sizes.mean() / np.sqrt(len(sizes)))
     copies = len(data) - len(sizes)
     found = f"{copies:,} of {len(data):,} rows ({copies / len(data):.1%}) repeat another row's unit."
-    remedy = "Remove the second export, the join or the upsampling that repeats them, or set data.id."
+    remedy = "Remove the second export, join or upsampling that repeats them, or set data.id or data.cluster."
     table: tuple[Row, ...] = ({"units": len(sizes), "copies": copies},)
     if abs(copied - once) > max(_COPY_BIAS * np.abs(outcomes).mean(), _COPY_BIAS_Z * error):
         message = (
@@ -121,6 +123,19 @@ def _check_copies(data: Experiment) -> Finding:
         return Finding(name=UNITS, status="fail", message=message, remedy=remedy, table=table)
     message = f"{found}\nEach unit stays on one side of the holdout, and counts once in the intervals."
     return Finding(name=UNITS, status="warn", message=message, remedy=remedy, table=table)
+
+
+def _spelling_notice(column: str, doubtful: int) -> Finding:
+    return Finding(
+        name=UNITS,
+        status="warn",
+        message=(
+            f"{doubtful:,} values of {column} repeat another but for case or leading zeros.\n"
+            "In case they are one customer, they share a side of the holdout and count once in the "
+            "intervals. In case they are not, each is scored."
+        ),
+        remedy="If they are one customer, write each id in one way.",
+    )
 
 
 def _quarantine_notice(column: str, quarantined: int, rows: int, params: ChecksParams) -> Finding:

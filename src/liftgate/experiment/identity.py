@@ -29,7 +29,7 @@ _BLOCK_ROWS = 1 << 16  # few enough to stay in the processor's cache
 _MOST_REPEATS = np.uint64(2**27)  # more than a table has rows
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by an odd number loses no bits
 _CASELESS = r".*@.*|[0-9a-fA-F-]{32,}"  # e-mail addresses, UUIDs and hexadecimal digests
-_CASED = r".*[a-z].*[A-Z].*|.*[A-Z].*[a-z].*|[0-9a-zA-Z]{15}"  # both cases, or Salesforce's length
+_SALESFORCE = r"[0-9a-zA-Z]{15}"
 _WHOLE_NUMERAL = r"[+-]?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.0{0,8}|,00?)?"  # 1234, 1,234 or 1234,0
 _FRACTION = r"[+-]?([0-9]{0,7}\.[0-9]+|[0-9](\.[0-9]+)?e-[0-9]{2})"
 _TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -152,25 +152,29 @@ class Identity:
         return order[by_fold], unit_fold[unit][by_fold].astype(np.intp), np.cumsum(starts[by_fold]) - 1
 
 
-def number_ids(ids: pd.Series, rows: Codes | None = None) -> Codes:
-    """Number the ids of `rows`, by default all: one number for each customer, and −1 for a blank.
+def number_ids(ids: pd.Series) -> Codes:
+    """One number for each customer, and −1 for a blank.
 
-    Case makes no difference, unless the column holds codes that use both cases, as Salesforce's do; in an
-    e-mail address or a UUID it never does. Ids with one number always share a hash, and so do those that
-    differ only by case or leading zeros: a wrong guess here cannot put one customer on both sides of a split.
+    Two ids get one number only if they are surely one customer, so a guess never drops anybody: case is
+    ignored in e-mail addresses and UUIDs alone. Ids that merely may be one, as c12 and C12 or 7 and 007,
+    share a hash and so a side, so a guess never leaks anybody either.
     """
-    asked = ids if rows is None else ids.iloc[rows]
-    if holds_numbers(asked):
-        return np.asarray(pd.factorize(asked)[0])
-    encoded = _id_texts(asked).dictionary_encode()
+    if holds_numbers(ids):
+        return np.asarray(pd.factorize(ids)[0])
+    encoded = _id_texts(ids).dictionary_encode()
     typed = encoded.dictionary
-    names = pc.utf8_lower(typed)
-    if len(names.unique()) < len(typed):
-        column = typed if rows is None else _id_texts(ids)
-        if (matches(column, _CASED) & ~matches(column, _CASELESS)).any():
-            names = pc.if_else(matches(typed, _CASELESS), names, typed)
+    names = pc.if_else(matches(typed, _CASELESS), pc.utf8_lower(typed), typed)
     numbers = np.where(flags(pc.equal(typed, "")), -1, names.dictionary_encode().indices.to_numpy())
     return np.asarray(numbers[encoded.indices.to_numpy()], dtype=np.intp)
+
+
+def doubtful_ids(ids: pd.Series) -> int:
+    """How many ids are another's but for case or leading zeros. Salesforce's are known to differ so."""
+    if holds_numbers(ids):
+        return 0
+    typed = _id_texts(ids).unique()
+    typed = typed.filter(~matches(typed, f"{_CASELESS}|{_SALESFORCE}"))
+    return int(pd.Index(hash_values(typed.to_pandas())).duplicated().sum())
 
 
 def scoring_hashes(frame: pd.DataFrame, ids: pd.Series | None, features: Sequence[Feature]) -> Hashes:

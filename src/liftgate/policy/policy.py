@@ -135,7 +135,7 @@ def _once_each(
     estimates = estimates.take(alike)
     _, net = best_arms(money.take(alike).offers(estimates, tie_breaks[alike]).net)
     rows = alike[best_first(np.where(estimates.supported, net, -np.inf), tie_breaks[alike])]
-    names = pd.Series(number_ids(units.ids, rows))
+    names = pd.Series(number_ids(units.ids.iloc[rows]))
     named = (names >= 0).to_numpy()
     repeat = names.duplicated().to_numpy() & named
     eligible = units.eligible.copy()
