@@ -168,3 +168,36 @@ def test_options_override_the_projects_settings():
     options = {"encoding": "gbk", "decimal": None, "missing": (), "out": "scores.csv"}
     assert as_reading(options, Reading(decimal=",")) == Reading(encoding="gbk", decimal=",")
     assert options == {"out": "scores.csv"}
+
+
+def pinned_and_read(tmp_path, frames, first, **roles):
+    """The experiment of a project that was set up on the `first` files, and has all of them now."""
+    files = [tmp_path / f"{number}.csv" for number in range(len(frames))]
+    for frame, file in zip(frames, files, strict=True):
+        frame.to_csv(file, index=False)
+    pinned = pin_columns(files[:first], Roles(treatment="arm", outcome="y", **roles), Reading(), "*.csv")
+    found = read_training(files, pinned.data, as_of=TODAY)
+    assert found.notices == []
+    return as_experiment(found.frame, pinned.data, pinned.key)
+
+
+@pytest.mark.parametrize(("first", "roles"), [(1, {}), (2, {"propensity": "propensity"})])
+def test_an_explored_campaign_brings_its_probabilities_to_a_plain_trial(tmp_path, first, roles):
+    plain = pd.DataFrame({"arm": ["none", "mail", "mail", "mail"], "y": [0, 1, 0, 1], "x": [1.5, 2, 3, 4]})
+    explored = plain.assign(propensity_none=[0.9, 0.1, 0.1, 0.5], propensity_mail=[0.1, 0.9, 0.9, 0.5])
+    data = pinned_and_read(tmp_path, [plain, explored], first, **roles)
+    np.testing.assert_allclose(data.design.propensity[:, 1], [0.75] * 4 + [0.1, 0.9, 0.9, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("name", "spoilt"), [("sent", False), ("line", False), ("sent", True)], ids=["date", "counter", "spoilt"]
+)
+def test_a_date_or_counter_that_was_left_out_still_divides_a_ramp(tmp_path, name, spoilt):
+    line, random = np.arange(1_000), np.random.default_rng(0)
+    sent = (pd.Timestamp("2026-02-01") + pd.to_timedelta(line // 50, "D")).strftime("%d/%m/%Y")
+    arm = (random.random(1_000) < np.where(line < 500, 0.1, 0.5)) * 1
+    frame = pd.DataFrame({"arm": arm, "y": line % 3, "x": line % 7, name: {"sent": sent, "line": line}[name]})
+    later = [frame.assign(sent="soon")] if spoilt else []
+    data = pinned_and_read(tmp_path, [frame, *later], 1)
+    assert data.design.cut_by == (() if spoilt else (name,))
+    assert spoilt or (data.design.periods == (line >= 500)).mean() > 0.97

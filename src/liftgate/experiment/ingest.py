@@ -17,12 +17,15 @@ from liftgate.experiment.clock import apply_windows
 from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
 from liftgate.experiment.experiment import FILE_CAMPAIGN, Experiment, without_excluded
 from liftgate.experiment.exports import Arrival, with_arrivals
+from liftgate.experiment.periods import as_order, may_give_order
 from liftgate.io.headers import header_key, role_columns
 from liftgate.io.read import open_table, to_frame, typed_batches
 from liftgate.io.sources import table_names
 from liftgate.io.tables import Table, require_size
 from liftgate.io.values import label_codes, label_key
 from liftgate.params.data import ColumnType, DataParams, Reading, Roles
+
+_EXPLORED = "propensity"  # `score --explore` writes the columns propensity_<arm>
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def read_training(
     """
     features = without_excluded({item.name: item.type for item in params.features}, params)
     tables = open_tables(files, params, params)
+    params = _with_explored(params, [name for table in tables for name in table.header])
     roles = role_types(params, tables, params)
     required = {
         **roles,
@@ -61,7 +65,7 @@ def read_training(
     untyped = sample_rows(tables, [name for name in further if further[name] is None], params)
     judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
     types = {**required, **further, **judged}
-    frame, sizes = _read_with_sizes(tables, types, params, params)
+    frame, sizes = _read_with_sizes(tables, types, params, params, params.ignored)
     if arrivals and params.date is None:
         frame = with_arrivals(frame, params.campaign, arrivals, sizes)
     days = [as_of] * len(files) if isinstance(as_of, date) else as_of
@@ -75,7 +79,20 @@ def read_training(
 
 
 def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = ()) -> Experiment:
-    return Experiment(frame, features=params.features, key=key, **experiment_roles(params, frame))
+    roles = experiment_roles(_with_explored(params, frame.columns), frame)
+    data = Experiment(frame, features=params.features, key=key, **roles)
+    features = {feature.name for feature in data.features}
+    ignored = [name for name in params.ignored if name not in features]
+    return data.with_features(data.features, left_out=dict.fromkeys(ignored, "it is under data.ignored"))
+
+
+def _with_explored(params: DataParams, columns: Iterable[str]) -> DataParams:
+    """An explored campaign brings its probabilities, and without them its effects would be biased."""
+    spoken_for = {*(feature.name for feature in params.features), *params.exclude, *params.ignored}
+    keys = {label_key(name) for name in columns if name not in spoken_for}
+    if params.propensity is None and label_key(f"{_EXPLORED}_{params.control}") in keys:
+        return params.model_copy(update={"propensity": _EXPLORED})
+    return params
 
 
 def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, Any]:
@@ -102,27 +119,47 @@ def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[
 
 
 def read_tables(
-    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+    tables: Sequence[Table],
+    types: Mapping[str, ColumnType | None],
+    roles: Roles,
+    reading: Reading,
+    left_out: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """All files as one frame. Several files with no campaign column get one, which names each row's file."""
-    return _read_with_sizes(tables, types, roles, reading)[0]
+    """All files as one frame. Several files with no campaign column get one, which names each row's file.
+
+    Of the columns in `left_out`, dates and counters are read too: the split may have changed along them.
+    """
+    return _read_with_sizes(tables, types, roles, reading, left_out)[0]
 
 
 def _read_with_sizes(
-    tables: Sequence[Table], types: Mapping[str, ColumnType | None], roles: Roles, reading: Reading
+    tables: Sequence[Table],
+    types: Mapping[str, ColumnType | None],
+    roles: Roles,
+    reading: Reading,
+    left_out: Iterable[str] = (),
 ) -> tuple[pd.DataFrame, list[int]]:
     sizes = [0] * len(tables)
+    spare = [n for n in left_out if n not in types and n not in roles.exclude and in_all(n, tables)]
+    head = sample_rows(tables[:1], spare, reading)
+    orders = [name for name in head if may_give_order(head[name], reading)]
+    # As text, since a column that nobody asked for must never stop a run.
+    types = {**types, **dict.fromkeys(orders, "text")}
+    optional = in_some_files(types, tables, roles)
 
     def batches() -> Iterator[pa.Table]:
         for place, table in enumerate(tables):
-            with closing(typed_batches(table, types, reading)) as parts:
+            with closing(typed_batches(table, types, reading, optional)) as parts:
                 for part in parts:
                     if not sizes[place]:
                         _refuse_many_arms(part, roles)
                     sizes[place] += len(part)
-                    yield part
+                    yield _with_empty(part, optional)
 
     frame = to_frame(batches())
+    for name in orders:
+        if (order := as_order(frame.pop(name), reading)) is not None:
+            frame[name] = order
     pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse Arrow's memory
     if len(tables) > 1 and roles.campaign is None:
         codes = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
@@ -157,17 +194,33 @@ def in_all(name: str, tables: Sequence[Table]) -> bool:
 
 
 def _propensity_columns(roles: Roles, tables: Sequence[Table], reading: Reading) -> list[str]:
-    """`COL`, and the columns `COL_<arm>`, for which the arms must be read first."""
+    """`COL`, and the columns `COL_<arm>`, for which the arms must be read first. A file may lack them."""
     if roles.propensity is None:
         return []
-    key = label_key(roles.propensity)
-    names = [
-        name for name in tables[0].header if label_key(name).startswith(f"{key}_") and in_all(name, tables)
-    ]
-    if names:
+    found = {header_key(name): name for table in tables for name in table.header}
+    bare = found.pop(header_key(roles.propensity), None)
+    if names := [name for name in found.values() if _holds_probabilities(name, roles)]:
         arms = label_codes(read_arms(tables, roles, reading))[1]
         names = propensity_columns(names, roles.propensity, arms)
-    return [*names, roles.propensity] if not names or in_all(roles.propensity, tables) else names
+    return [*names, roles.propensity] if bare or not names else names
+
+
+def in_some_files(types: Mapping[str, ColumnType | None], tables: Sequence[Table], roles: Roles) -> list[str]:
+    """The columns of probabilities that only some campaigns declare."""
+    names = [name for name in types if types[name] == "number" and _holds_probabilities(name, roles)]
+    return [name for name in names if len({in_all(name, [table]) for table in tables}) > 1]
+
+
+def _holds_probabilities(name: str, roles: Roles) -> bool:
+    return bool(roles.propensity) and f"{label_key(name)}_".startswith(f"{label_key(roles.propensity)}_")
+
+
+def _with_empty(part: pa.Table, names: Iterable[str]) -> pa.Table:
+    """With an empty column of numbers for each name that it lacks."""
+    for name in names:
+        if name not in part.column_names:
+            part = part.append_column(name, pa.array(np.full(len(part), np.nan)))
+    return part
 
 
 def _refuse_many_arms(part: pa.Table, roles: Roles) -> None:

@@ -20,11 +20,12 @@ from liftgate.params.data import Reading
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
+_READING = Reading()
 _FIRST_LEVEL = 0.001  # as for the checks: at most this share of constant splits is cut at all
 _LATER_LEVEL = 0.05  # once the split is known to move, a needless cut costs little and a missed one biases
 _PLACES = 128  # tried at first, so that every stretch between two of them can be tried too
 _LEAST_ROWS = 30  # in a period: fewer could not give the arms' shares
-_GLANCE = 100  # rows, which spare a column of names or free text the parsers
+_GLANCE = 100  # rows, which spare ids that are no numbers the parsers
 _RUN = 8  # neighbouring rows, whose likeness shows that a table was sorted
 # The share of variance between such runs, from which a column is taken to follow the arm or the outcome.
 # A ramp from 5% to 95% treated gives 0.83, and a base rate that moves by two standard deviations 0.53.
@@ -53,32 +54,34 @@ def find_periods(
     return periods, tuple(cut_by)
 
 
-def as_order(column: pd.Series) -> Floats | None:
-    """A column of dates or numbers as numbers that rise with it; None for any other."""
-    for read in (_as_seconds,) if column.dtype.kind == "M" else (as_numbers, _as_seconds):
+def may_give_order(column: pd.Series, reading: Reading = _READING) -> bool:
+    """Whether a column that is no feature holds dates, or numbers that measure nothing, such as a counter."""
+    head = column.iloc[:SAMPLE_ROWS]
+    kind = "date" if head.dtype.kind == "M" else judge(head, reading, dated=True, chosen=True).type
+    return kind == "date" or (kind == "number" and judge(head, reading, dated=True).type is None)
+
+
+def as_order(column: pd.Series, reading: Reading = _READING) -> pd.Series | None:
+    """The column as numbers or as dates; None if it cannot be read as either."""
+    for parse in (as_dates,) if column.dtype.kind == "M" else (as_numbers, as_dates):
         with suppress(InputError):
-            read(column.iloc[:_GLANCE])
-            return read(column)
+            return pd.Series(parse(column, reading), column.index, name=column.name)
     return None
-
-
-def _as_seconds(column: pd.Series) -> Floats:
-    moments = as_dates(column).to_numpy().astype("datetime64[s]")
-    return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
 
 
 def _orders(data: Experiment) -> Iterator[tuple[str, Floats]]:
     """What may give the order of assignment: the date, and dates or counters that are no feature."""
     roles, frame = data.roles, data.frame
-    useless = [
-        name
-        for name in sorted(data.left_out)
-        if name in frame and judge(frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=False).type is None
-    ]
-    unnamed = [name for name in (*useless, roles.id) if name not in roles.exclude]
+    unnamed = [name for name in sorted(data.left_out) if name in frame and may_give_order(frame[name])]
+    if roles.id and as_order(frame[roles.id].iloc[:_GLANCE]) is not None:
+        unnamed.append(roles.id)
+    unnamed = [name for name in unnamed if name not in roles.exclude]
     for name in dict.fromkeys(filter(None, [roles.date, *unnamed])):
         if (order := as_order(frame[name])) is not None:
-            yield name, order
+            times = order.to_numpy()
+            if times.dtype.kind == "M":
+                times = np.where(np.isnat(times), np.nan, times.astype("datetime64[s]").astype(np.int64))
+            yield name, times
 
 
 def _period_starts(data: Experiment, rows: Codes, times: Floats, level: float) -> list[float]:

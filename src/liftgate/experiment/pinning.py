@@ -14,6 +14,7 @@ from liftgate.experiment.ingest import (
     experiment_roles,
     first_batches,
     in_all,
+    in_some_files,
     open_tables,
     read_tables,
     role_types,
@@ -55,7 +56,9 @@ def pin_columns(
     verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
     verdicts |= {name: Inference("category") for name in chosen if name not in (*types, *roles.exclude)}
     features, left_out = features_and_rest(verdicts)
-    _try_reading(tables, types, features, reading, roles.outcome)
+    partial = in_some_files(types, tables, roles)
+    shared = {name: kind for name, kind in types.items() if name not in partial}
+    _try_reading(tables, shared, features, reading, roles.outcome)
     whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
@@ -88,7 +91,7 @@ def read_experiment(
     sample = sample_rows(tables, [n for n in _header_names(tables[0], by) if n not in wanted], reading)
     wanted |= {name: judge(sample[name], reading, dated=True, chosen=True).type or "text" for name in sample}
     with _advising(roles.outcome, types, "To do without the column, name it with --exclude."):
-        frame = read_tables(tables, wanted, roles, reading)
+        frame = read_tables(tables, wanted, roles, reading, left_out)
     data = Experiment(frame, features=features, **experiment_roles(roles, frame))
     return data.with_features(data.features, left_out=left_out)
 
@@ -116,7 +119,9 @@ def _judge_columns(
 ) -> dict[str, Inference]:
     """A verdict on each column without a role. Only those that need it are read in full."""
     first = tables[0].header
-    used = {*_header_names(tables[0], taken), *roles.exclude}
+    partial = in_some_files(dict.fromkeys(taken, "number"), tables, roles)
+    present = [name for name in taken if name not in partial]
+    used = {*_header_names(tables[0], present), *taken, *roles.exclude}
     names = [name for name in first if name not in used]
     scores = written_by_score(first, names)
     shared = [name for name in names if name not in scores and in_all(name, tables)]
@@ -129,7 +134,7 @@ def _judge_columns(
     if doubtful and len(sample) > SAMPLE_ROWS:
         whole = read_tables(tables, dict.fromkeys(doubtful), roles, reading)
         verdicts |= {name: judge(whole[name], reading, dated=dated) for name in doubtful}
-    known = set(map(header_key, first))
+    known = set(map(header_key, [*first, *taken]))
     elsewhere = [name for table in tables[1:] for name in table.header if header_key(name) not in known]
     return {
         name: verdicts.get(name, Inference(None, "it is not in every file")) for name in [*names, *elsewhere]
