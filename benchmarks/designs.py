@@ -14,7 +14,7 @@ from liftgate import Experiment
 from liftgate.params.data import Feature
 
 _LEVELS = pd.Index([f"level {number}" for number in range(300)])
-_ROLE_COLUMNS = {"w", "y", "id", "cluster", "campaign", "stratum", "chance"}
+_ROLE_COLUMNS = {"w", "y", "id", "cluster", "campaign", "stratum", "propensity", "day"}
 
 
 @dataclass(frozen=True)
@@ -120,11 +120,36 @@ def returning(random: Generator, people: int = 2_000) -> Draw:
 def explored(random: Generator, rows: int = 4_000) -> Draw:
     """A model picks the top third, and a fifth of arms are then drawn by lot."""
     x = customers(random, np.zeros(rows))
-    chance = np.where(x["score"] > 0.43, 0.9, 0.1)
-    w = (random.random(rows) < chance) * 1
+    propensity = np.where(x["score"] > 0.43, 0.9, 0.1)
+    w = (random.random(rows) < propensity) * 1
     return Draw(
-        x | {"chance": chance, "w": w, "y": purchases(random, x["score"], w)}, {"propensity": "chance"}
+        x | {"propensity": propensity, "w": w, "y": purchases(random, x["score"], w)},
+        {"propensity": "propensity"},
     )
+
+
+def matched(random: Generator, rows: int = 2_000) -> Draw:
+    """Pairs of like units, one of each treated."""
+    pair = np.arange(rows) // 2
+    x = customers(random, random.normal(size=rows // 2)[pair])
+    w = (np.arange(rows) + random.integers(0, 2, rows // 2)[pair]) % 2
+    return Draw(x | {"stratum": pair, "w": w, "y": purchases(random, x["score"], w)}, {"strata": "stratum"})
+
+
+def ramped(random: Generator, rows: int = 4_000) -> Draw:
+    """A tenth is treated for two weeks and then a half, while the customers get better."""
+    day = random.integers(0, 28, rows)
+    x, w = customers(random, day / 56), (random.random(rows) < np.where(day < 14, 0.1, 0.5)) * 1
+    dates = np.datetime64("2026-03-01") + day
+    return Draw(x | {"day": dates, "w": w, "y": purchases(random, x["score"], w)}, {"date": "day"})
+
+
+def replaced(random: Generator, rows: int = 4_000) -> Draw:
+    """The second campaign has better customers, and another treatment than the first."""
+    campaign = np.arange(rows) * 2 // rows
+    x, w = customers(random, campaign / 2), random.integers(0, 2, rows) * (1 + campaign)
+    roles = {"campaign": "campaign", "allocation": {"0": 0.5, "1": 0.5, "2": 0.5}}
+    return Draw(x | {"campaign": campaign, "w": w, "y": purchases(random, x["score"], w)}, roles)
 
 
 def observed(random: Generator, rows: int = 1_000) -> Draw:
@@ -156,4 +181,7 @@ DESIGNS: dict[str, Callable[[Generator], Draw]] = {
     "two campaigns, returning customers": returning,
     "explored, declared propensities": explored,
     "observational": observed,
+    "matched pairs": matched,
+    "ramped from 10% to 50%": ramped,
+    "one treatment replaces another": replaced,
 }

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from liftgate import UpliftModel
 from liftgate.causal.crossfit import Task, cross_fit
-from liftgate.causal.meta import ArmPair, fit_learner
+from liftgate.causal.meta import fit_learner
 from liftgate.causal.outcomes import fit_outcomes
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
@@ -45,7 +45,6 @@ def by_least_squares():
 def test_each_learner_is_its_formula(by_least_squares, name):
     training, propensity, outcomes, models = by_least_squares
     x, w, y, g = training.features.values.T.astype(float), training.w, training.y, training.w.mean()
-    trust = ArmPair(training, propensity.for_fitting(training), outcomes, 1).trust
     m0, m1 = outcomes.means.T
     expected = np.empty(len(y))
     for fold in range(training.folds):
@@ -59,7 +58,7 @@ def test_each_learner_is_its_formula(by_least_squares, name):
         )
 
         def regress(rows, target, weight=1):
-            return least_squares(x[rows], target[rows], (weight * trust)[rows])(x)
+            return least_squares(x[rows], target[rows], (weight * np.ones(len(x)))[rows])(x)
 
         expected[~rest] = {
             "s": s1 - s0,

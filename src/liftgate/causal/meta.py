@@ -1,7 +1,6 @@
 """The five meta-learners. Each turns the shared nuisance models into a CATE for every treatment arm."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from liftgate.regression.predictor import Predictor, combine
 from liftgate.regression.sizes import LARGE
 
 POOLED, BY_ARM = "pooled", "by_arm"  # the names of the shared outcome models
-_DISTRUST = 6.0  # how many times their squared disagreement adds to a row's noise
 
 
 @dataclass(frozen=True)
@@ -67,17 +65,6 @@ class ArmPair:
         self.y = training.y - stratum_levels(training, self.rows, means)
         self.m0, self.m1 = means[:, 0], means[:, arm]
 
-    @cached_property
-    def trust(self) -> Floats:
-        """A weight for each row, lower where the two outcome models disagree: both are poor there.
-
-        It depends on the features alone, so it takes out noise and leaves the effect at any x as it is.
-        """
-        outcomes, g = self.outcomes, self.g
-        apart = [(outcomes.pooled_means[:, arm] - outcomes.arm_means[:, arm]) ** 2 for arm in (0, self.arm)]
-        noise = np.mean((self.y - np.where(self.treated, self.m1, self.m0))[self.rows] ** 2) + 1e-300
-        return np.asarray(noise / (noise + _DISTRUST * ((1 - g) * apart[0] + g * apart[1])))
-
     def residuals(self) -> tuple[Floats, Floats]:
         """Of the outcome and of the treatment, in `rows`. The R-loss of τ is Σ(first − τ × second)²."""
         g = self.g
@@ -89,14 +76,7 @@ class ArmPair:
         # Splines blur a sharp step, and on large data only a few rows reach their trees. So that the
         # stack has a learner without that fault, DR spends its time on trees instead.
         by_trees = name == "dr" and len(self.training) > LARGE
-        task = Task(
-            f"{name}/{self.arm}",
-            self.training.features,
-            rows,
-            target,
-            weight * self.trust[rows],
-            by_trees=by_trees,
-        )
+        task = Task(f"{name}/{self.arm}", self.training.features, rows, target, weight, by_trees=by_trees)
         models, scores = cross_fit(self.training, task, base)
         return models.averaged(), scores
 

@@ -37,7 +37,7 @@ def fit_stack(
     for arm in range(1, len(training.data.arms)):
         contrast = ArmPair(training, weighting, outcomes, arm)
         outcome, treatment = contrast.residuals()
-        target, weight = outcome / treatment, treatment**2 * contrast.trust[contrast.rows]
+        target, weight = outcome / treatment, treatment**2
         constants.append(float(np.average(target, weights=weight)))
         scores = [learners[name].out_of_fold[contrast.rows, arm - 1] for name in names]
         candidates = np.array([np.full(len(outcome), constants[-1]), *scores])
