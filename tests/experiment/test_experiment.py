@@ -1,11 +1,13 @@
 """An untidy export, read by the commands or handed over as a DataFrame, is the clean table's experiment."""
 
 from datetime import date
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import liftgate
 from liftgate import Experiment, simulate
 from liftgate.errors import InputError
 from liftgate.experiment.encoding import Encoder
@@ -153,3 +155,9 @@ def test_an_experiment_cannot_be_changed_but_gives_one_with_other_features():
     assert [feature.name for feature in other.features] == ["score"]
     assert "score" not in holdout.frame
     np.testing.assert_array_equal(other.identity.rows, holdout.identity.rows)
+
+
+def test_the_package_exports_its_errors_and_its_version():
+    assert liftgate.__version__ == version("liftgate")
+    with pytest.raises(liftgate.LiftgateError):
+        Experiment(CLEAN, **ROLES).split(2)
