@@ -41,6 +41,10 @@ data:
   decimal: null
   # How a day is written, such as `%d/%m/%Y`, for dates that leave it open, as 01/02/2024 does.
   date_format: null
+  # Each column's decimal mark, pinned by `init`. Others have `decimal`, or a point. Null pins none.
+  decimal_marks: null
+  # Whether the `day` or the `month` comes first in each column of dates, as pinned by `init`.
+  date_orders: {}
   # Words that stand for a missing number or date, besides the usual NA, N/A, NULL, None and the like.
   missing: []
   # The sheet of a workbook to read, if more than one holds the columns.

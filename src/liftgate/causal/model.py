@@ -27,8 +27,9 @@ from liftgate.experiment.footprint import Footprint
 from liftgate.experiment.identity import KeyRule
 from liftgate.io.files import replacing
 from liftgate.io.headers import with_text_headers
+from liftgate.io.schema import Schema
 from liftgate.params.checks import ChecksParams
-from liftgate.params.data import Feature, Roles
+from liftgate.params.data import Feature, Reading, Roles
 from liftgate.params.load import parse
 from liftgate.params.model import LEARNERS, ModelParams
 from liftgate.params.targeting import Amount, Cost, TargetingParams
@@ -55,6 +56,7 @@ class Trained:
     profile: Profile
     params: ModelParams | None  # None in a model of format 1, which did not record them
     offered: tuple[str, ...] | None = None  # None in a model of format 1, which offers every arm
+    reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
 
 
 class UpliftModel:
@@ -143,6 +145,7 @@ class UpliftModel:
             roles=data.roles,
             binary=data.binary,
             key=data.key,
+            reading=data.reading,
             encoder=training.encoder,
             ensemble=ensemble,
             calibration=ScoreDistribution.of(sample, data.binary, data.campaign_size),
@@ -209,7 +212,8 @@ class UpliftModel:
         """
         given = {name: one for name, one in locals().items() if name in TargetingParams.model_fields}
         params = parse(TargetingParams, given, "targeting")
-        return Policy(self, params, explore=explore, campaign=campaign, today=today).table(_table(frame))
+        policy = Policy(self, params, explore=explore, campaign=campaign, today=today)
+        return policy.table(Schema(policy.columns[0], self.reading).parse(_table(frame)))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
         """By category, the rows whose level was rare or absent in training."""
@@ -281,6 +285,15 @@ class UpliftModel:
         return self._fit.encoder.optional_inputs
 
     @property
+    def reading(self) -> Reading:
+        """How its training table spelled numbers and dates, and so how it reads text."""
+        return self._fit.reading
+
+    @property
+    def _schema(self) -> Schema:
+        return Schema({item.name: item.type for item in (*self.inputs, *self.optional_inputs)}, self.reading)
+
+    @property
     def weights(self) -> dict[str, dict[str, float]]:
         """By treatment arm, the stack's weight on each learner and on a `constant` effect."""
         return dict(zip(self.arms[1:], map(dict, self._fit.ensemble.stack.weights), strict=True))
@@ -316,7 +329,9 @@ class UpliftModel:
     def _estimate(
         self, frame: pd.DataFrame | Experiment, names: list[str], today: date | None = None
     ) -> dict[str, Estimates]:
-        scores = self._fit.ensemble.score(self._fit.encoder.transform(_table(frame), today), names)
+        scores = self._fit.ensemble.score(
+            self._fit.encoder.transform(self._schema.parse(_table(frame)), today), names
+        )
         sign = -1 if self.roles.lower_is_better else 1
         return {name: scores.estimates(name, self.arms[1:], sign) for name in names}
 

@@ -72,4 +72,6 @@ def as_reading(options: dict[str, Any], defaults: "Reading | None" = None) -> "R
 
     given = {name: options.pop(name, None) for name in Reading.model_fields}
     settings = {name: value or getattr(defaults or Reading(), name) for name, value in given.items()}
+    if given["decimal"]:  # it speaks of this file, and the pinned marks of the training data
+        settings["decimal_marks"] = None
     return parse(Reading, settings, "The options")

@@ -7,17 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.errors import InputError, listing, require_columns, suggestion
-from liftgate.io.cells import CellError
-from liftgate.io.values import as_numbers, label_codes, label_key
+from liftgate.io.cells import MISSING_WORDS, CellError
+from liftgate.io.values import TRUTH_WORDS, as_numbers, label_codes, label_key
 
-MAX_ARMS = 20
+MAX_ARMS = 20  # each arm has models of its own, and more values suggest the wrong column
 _CONTROL_WORDS = {"0", "false", "no", "n", "control", "ctrl", "holdout", "untreated", "placebo", "none"}
 _SYNONYMS = ({"0", "false", "no"}, {"1", "true", "yes"})
 
 
 def number_arms(column: pd.Series, control: str | None) -> tuple[NDArray[np.intp], tuple[str, ...]]:
     """Each row's arm as a number, the control being 0 and a missing arm −1, and the arms' labels."""
-    codes, labels = label_codes(column)
+    codes, labels = _without_missing(*label_codes(column), control)
     if len(labels) > MAX_ARMS:
         raise InputError(
             f"Column {column.name!r} has {len(labels):,} different values, and the limit is {MAX_ARMS} arms. "
@@ -92,6 +92,30 @@ def declared_probabilities(
             f"but {(~valid).sum():,} of {len(frame):,} rows do not. Correct them, or remove data.propensity."
         )
     return np.where(undeclared[:, None], np.nan, np.column_stack([np.maximum(control, 0), treated]))
+
+
+def _without_missing(
+    codes: NDArray[np.intp], labels: list[str], control: str | None
+) -> tuple[NDArray[np.intp], list[str]]:
+    """Among numbers, or yes and no, a word such as NA is a missing arm. Among names only \\N is.
+
+    The control is spared, as in None, 10 and 20.
+    """
+    keys = [label_key(label) for label in labels]
+    others = [key for key in keys if key not in MISSING_WORDS]
+    numeric = others and all(
+        key in TRUTH_WORDS or key.lstrip("+-").replace(".", "", 1).isdecimal() for key in others
+    )
+    missing = set(MISSING_WORDS if numeric else [r"\n"])
+    if control is not None:
+        missing.discard(label_key(control))
+    elif _CONTROL_WORDS.isdisjoint(others):
+        missing.discard("none")
+    kept = np.array([key not in missing for key in keys], dtype=bool)
+    if kept.all():
+        return codes, labels
+    recode = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
+    return recode[codes], [label for label, keep in zip(labels, kept, strict=True) if keep]
 
 
 def _gaps_note(codes: NDArray[np.intp]) -> str:

@@ -15,16 +15,12 @@ from liftgate.experiment.clock import ARRIVAL, EXPORT_DAY, Clock
 from liftgate.experiment.columns import infer_features
 from liftgate.experiment.id_column import find_id
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
-from liftgate.io.headers import (
-    header_key,
-    header_order,
-    locate,
-    role_columns,
-    spelled_as_in,
-    with_text_headers,
-)
-from liftgate.io.values import as_dates, as_numbers, holds_numbers, label_codes
-from liftgate.params.data import DesignKind, Feature, FeatureType, Roles
+from liftgate.experiment.roles import role_columns, spelled_as_in
+from liftgate.io.cells import CellError
+from liftgate.io.headers import header_key, header_order, locate, with_text_headers
+from liftgate.io.schema import Parser, Schema
+from liftgate.io.values import as_dates, as_numbers, label_codes, without_null_words
+from liftgate.params.data import DesignKind, Feature, FeatureType, Reading, Roles
 from liftgate.params.load import parse
 
 if TYPE_CHECKING:
@@ -65,6 +61,7 @@ class Experiment:
         propensity: The column with the probability of treatment; with several arms, `<name>_<arm>`.
         allocation: The planned split, as `{arm: share}` or `{campaign: {arm: share}}`.
         key: The columns that identify a row. By default, its roles and its features.
+        reading: How text spells numbers and dates. By default it is inferred from `frame`.
     """
 
     frame: pd.DataFrame
@@ -76,6 +73,7 @@ class Experiment:
     w: NDArray[np.intp]  # each row's place in `arms`; −1 where the arm is missing
     y: NDArray[np.float64]  # NaN where the outcome is missing
     binary: bool
+    reading: Reading
 
     def __init__(
         self,
@@ -97,6 +95,7 @@ class Experiment:
         propensity: str | None = None,
         allocation: Mapping[Any, float] | Mapping[Any, Mapping[Any, float]] | None = None,
         key: Iterable[str] = (),
+        reading: Reading | None = None,
     ) -> None:
         named = {
             "treatment": treatment,
@@ -124,7 +123,7 @@ class Experiment:
                 update={"id": find_id(frame, _spare_columns(frame, roles, listed or ()))}
             )
         chosen, left_out = _choose_features(frame, roles, arms, listed)
-        frame = _typed(frame, roles, chosen)
+        frame, reading = _typed(frame, roles, chosen, reading)
         y = frame[roles.outcome].to_numpy()
         vars(self).update(
             frame=frame,
@@ -135,6 +134,7 @@ class Experiment:
             arms=arms,
             w=w,
             y=y,
+            reading=reading,
             binary=bool(((y == 0) | (y == 1) | np.isnan(y)).all()),
         )
 
@@ -316,21 +316,25 @@ def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, F
     return types
 
 
-def _typed(frame: pd.DataFrame, roles: Roles, features: Iterable[Feature]) -> pd.DataFrame:
-    """The frame with "Yes", "$5" and "31/01/2026" read as they are from a file."""
-    typed = frame.copy(deep=False)
-    for name, kind in _numbers_and_dates(roles, features).items():
-        try:
-            if kind == "date":
-                typed[name] = as_dates(frame[name])
-            elif name == roles.outcome or not holds_numbers(frame[name]):
-                typed[name] = as_numbers(frame[name])
-        except InputError as error:
-            if name == roles.date:
-                raise
-            advice = OUTCOME_ADVICE if name == roles.outcome else f"To do without it, add exclude={name!r}."
-            raise InputError(f"{error}\n{advice}") from None
-    return typed
+def _typed(
+    frame: pd.DataFrame, roles: Roles, features: Iterable[Feature], reading: Reading | None
+) -> tuple[pd.DataFrame, Reading]:
+    """The frame with "Yes", "$5", "31/01/2026" and "NULL" read as from a file, and how it was read."""
+    schema = Schema(_numbers_and_dates(roles, features), reading or Reading())
+    parser = Parser(schema)
+    try:
+        typed = parser.parse_frame(frame).copy(deep=False)
+    except CellError as error:
+        if (name := error.column) == roles.date:
+            raise
+        advice = OUTCOME_ADVICE if name == roles.outcome else f"To do without it, add exclude={name!r}."
+        raise InputError(f"{error}\n{advice}") from None
+    typed[roles.outcome] = as_numbers(typed[roles.outcome])
+    for name in [name for name, kind in schema.types.items() if kind == "date"]:
+        typed[name] = as_dates(typed[name])  # moves those with a zone to UTC
+    for name in filter(None, (roles.id, roles.cluster, roles.campaign)):
+        typed[name] = without_null_words(typed[name])
+    return typed, reading or schema.pinned([parser]).reading
 
 
 def _names(given: str | Iterable[str] | None) -> Iterable[str]:

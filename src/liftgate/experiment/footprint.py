@@ -18,7 +18,8 @@ from liftgate.errors import InputError
 from liftgate.experiment.copies import Codes
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import Hashes, KeyRule, hash_values, holdout_position, kinds_of, mix
-from liftgate.io.headers import role_columns, select
+from liftgate.experiment.roles import role_columns
+from liftgate.io.headers import select
 from liftgate.io.values import as_dates, as_numbers
 
 Mask = NDArray[np.bool_]

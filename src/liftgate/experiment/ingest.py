@@ -18,7 +18,8 @@ from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
 from liftgate.experiment.experiment import FILE_CAMPAIGN, Experiment, without_excluded
 from liftgate.experiment.exports import Arrival, with_arrivals
 from liftgate.experiment.periods import as_order, may_give_order
-from liftgate.io.headers import header_key, role_columns
+from liftgate.experiment.roles import role_columns
+from liftgate.io.headers import header_key
 from liftgate.io.read import open_table, to_frame, typed_batches
 from liftgate.io.sources import table_names
 from liftgate.io.tables import Table, require_size
@@ -80,7 +81,8 @@ def read_training(
 
 def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = ()) -> Experiment:
     roles = experiment_roles(_with_explored(params, frame.columns), frame)
-    data = Experiment(frame, features=params.features, key=key, **roles)
+    reading = Reading(**{name: getattr(params, name) for name in Reading.model_fields})
+    data = Experiment(frame, features=params.features, key=key, reading=reading, **roles)
     features = {feature.name for feature in data.features}
     ignored = [name for name in params.ignored if name not in features]
     return data.with_features(data.features, left_out=dict.fromkeys(ignored, "it is under data.ignored"))

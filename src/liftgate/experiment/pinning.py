@@ -12,7 +12,6 @@ from liftgate.experiment.experiment import OUTCOME_ADVICE, Experiment, key_rule
 from liftgate.experiment.id_column import find_id, id_candidates
 from liftgate.experiment.ingest import (
     experiment_roles,
-    first_batches,
     in_all,
     in_some_files,
     open_tables,
@@ -20,9 +19,11 @@ from liftgate.experiment.ingest import (
     role_types,
     sample_rows,
 )
+from liftgate.experiment.roles import SINGLE_ROLES, role_columns, spelled_as_in
 from liftgate.io.cells import CellError
-from liftgate.io.headers import SINGLE_ROLES, header_key, role_columns, spelled_as_in
-from liftgate.io.read import find_columns
+from liftgate.io.headers import header_key
+from liftgate.io.read import find_columns, infer_schema
+from liftgate.io.schema import Schema
 from liftgate.io.tables import Table
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
 
@@ -58,7 +59,7 @@ def pin_columns(
     features, left_out = features_and_rest(verdicts)
     partial = in_some_files(types, tables, roles)
     shared = {name: kind for name, kind in types.items() if name not in partial}
-    _try_reading(tables, shared, features, reading, roles.outcome)
+    reading = _pin_notation(tables, shared, features, reading, roles.outcome)
     whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
@@ -141,20 +142,20 @@ def _judge_columns(
     }
 
 
-def _try_reading(
+def _pin_notation(
     tables: Sequence[Table],
     roles: Mapping[str, ColumnType],
     features: Sequence[Feature],
     reading: Reading,
     outcome: str,
-) -> None:
-    """Meet a stray word or an ambiguous date now, while the options that settle it are at hand."""
+) -> Reading:
+    """Pin decimal marks and date orders. A stray word is met now, while the options for it are at hand."""
     for table in tables:
         find_columns(table, roles)
     advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
     with _advising(outcome, roles, advice):
-        for _ in first_batches(tables, {**roles, **{item.name: item.type for item in features}}, reading):
-            pass
+        types = {**roles, **{item.name: item.type for item in features}}
+        return infer_schema(tables, Schema(types, reading), SAMPLE_ROWS).reading
 
 
 @contextmanager

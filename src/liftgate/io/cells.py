@@ -1,6 +1,6 @@
 """What the readers of numbers and dates share: tidy text, missing-value words and errors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ MISSING_WORDS = (
 )
 # What read_csv takes for empty cells.
 PANDAS_GAPS = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none")
+# What databases, R and pandas write for a missing id. The case counts, as Na and Nan are surnames.
+NULL_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "Null", "null", "None", r"\N")
 NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -40,10 +42,12 @@ class BadValueError(Exception):
 
 
 class Conventions:
-    """Which of two ways of writing each column of one file has been seen to follow."""
+    """Which of two ways of writing each column of one table follows, and which way is pinned for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, pinned: Callable[[str], str | None], *, strict: bool) -> None:
         self.by_column: dict[str, str] = {}
+        self._pinned, self._strict = pinned, strict
+        self._disproved: set[str] = set()  # pinned ways that some column of this table does not follow
 
     def learn(self, name: str, proofs: dict[str, NDArray[np.bool_]]) -> int | None:
         """Note which rows can be read only one way. Returns the first that contradicts the column."""
@@ -51,13 +55,28 @@ class Conventions:
         for way in sorted(firsts, key=firsts.__getitem__):
             if self.by_column.setdefault(name, way) != way:
                 return firsts[way]
+            if (pinned := self._pinned(name)) and pinned != way:
+                self._disproved.add(pinned)
         return None
 
-    def assume(self, name: str, usual: str | None = None) -> str | None:
-        """Give a column the way of the others if they agree, or the `usual` one if they show none."""
-        ways: set[str | None] = {*self.by_column.values()} or {usual}
-        way = ways.pop() if len(ways) == 1 else None
+    def settle(self, name: str, declared: str | None = None, usual: str | None = None) -> str | None:
+        """The way of a column that proved none.
+
+        It is the pinned way unless the table disproves that, else the `declared` one, else that of the
+        other columns if they agree, or the `usual` one if they show none.
+        """
+        pinned = self._pinned(name)
+        way = pinned if pinned and pinned not in self._disproved else declared or self.shared(usual)
         return way and self.by_column.setdefault(name, way)
+
+    def shared(self, usual: str | None = None) -> str | None:
+        ways: set[str | None] = {*self.by_column.values()} or {usual}
+        return ways.pop() if len(ways) == 1 else None
+
+    def conflicts(self, name: str) -> bool:
+        """Whether the column's ambiguous cells must be refused, as alone they would mean something else."""
+        pinned = self._pinned(name)
+        return self._strict and pinned in self._disproved and self.by_column.get(name) != pinned
 
 
 def setting(name: str, example: str) -> str:

@@ -1,6 +1,7 @@
 """Text as moments: 2024-01-31, 31/01/2024, Jan 31, 2024 or 2024年1月31日, with or without a time."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from liftgate.io.cells import (
     setting,
     tidy,
 )
+from liftgate.io.headers import header_key
 from liftgate.params.data import Reading
 
 Moments = NDArray[np.datetime64]
@@ -51,14 +53,23 @@ class DateReadings(NamedTuple):
 
 
 class DateReader:
-    """Reads one file's dates to the second, batch by batch. A time with an offset is moved to UTC.
+    """Reads one table's dates to the second, batch by batch. A time with an offset is moved to UTC.
 
-    01/02/2024 follows the setting, else the rest of its column, else the file's other columns, or is refused.
+    01/02/2024 follows the setting, else the pinned order. Where there is none it is inferred, from the rest
+    of the column or else the other columns, or is refused.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, *, strict: bool = False) -> None:
         self._reading = reading
-        self._orders = Conventions()
+        pins = {header_key(name): order for name, order in reading.date_orders.items()}
+        self._orders = Conventions(lambda name: pins.get(header_key(name)), strict=strict)
+
+    def orders(self, names: Iterable[str], *, borrowed: bool) -> dict[str, str]:
+        """The orders to pin: those that the columns showed, or if `borrowed`, the table's for all."""
+        found = {
+            name: self._orders.shared() if borrowed else self._orders.by_column.get(name) for name in names
+        }
+        return {name: order for name, order in found.items() if order}
 
     def read(self, name: str, texts: pa.Array, *, last_try: bool = True) -> Moments:
         """Until the `last_try`, other columns may still be unread, so nothing is concluded from them."""
@@ -86,8 +97,14 @@ class DateReader:
                 row, "has its day and month in another order than above", "Write the whole column one way."
             )
         unclear = by_day & by_month & (found.day_first != found.month_first)
+        if unclear.any() and self._orders.conflicts(name):
+            raise BadValueError(
+                int(unclear.argmax()),
+                "could mean two days, as other dates order day and month unlike the training data",
+                "Write dates as they were in training, or name this file's order with --date-format PATTERN.",
+            )
         undecided = name not in self._orders.by_column and unclear.any()
-        if undecided and not (last_try and self._orders.assume(name)):
+        if undecided and not (last_try and self._orders.settle(name)):
             raise BadValueError(
                 int(unclear.argmax()),
                 "could have the day or the month first",

@@ -33,7 +33,7 @@ from liftgate.io.tables import (
 )
 
 _SEPARATORS = ",;\t|"
-_HEAD_CHARACTERS = 1 << 22
+_HEAD_CHARACTERS = 1 << 22  # room for a hundred rows of the widest table, and a bound on a file without lines
 
 
 class TextRow(NamedTuple):
@@ -109,7 +109,7 @@ def _row_width(header: list[str], rows: list[TextRow]) -> int:
     return len(header) if "".join(spare).strip() else usual
 
 
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 21  # large enough that the cost of each batch is lost in that of its cells
 _LONGEST_CELL_LINES = 100  # once Arrow has failed, a longer cell is taken for the cause
 
 
@@ -121,9 +121,8 @@ class Delimited:
         self._gzipped = path.suffix.lower() == ".gz"
         with self._explained(), self._text() as text:
             layout = find_layout(text, name, expected)
-        self._layout, self._separator, self._width = layout, layout.separator, layout.width
+        self._layout, self.separator, self._width = layout, layout.separator, layout.width
         self.header = column_names(layout.header, name)
-        self.point_is_usual = layout.separator == ","
 
     def estimate_rows(self) -> int:
         with self._explained(), self._path.open("rb") as file:
@@ -166,7 +165,7 @@ class Delimited:
 
     def _reader(self, stream: pa.NativeFile) -> pa.RecordBatchReader:
         names = [str(place) for place in range(self._width)]
-        blank = f'{self._separator} \t"\x1a'
+        blank = f'{self.separator} \t"\x1a'
         return pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -177,7 +176,7 @@ class Delimited:
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
@@ -242,7 +241,7 @@ class Delimited:
         return InputError(
             f"The number of cells on {where} is {cells:,}, but there are {len(self.header):,} "
             f"names in its header (line {self._layout.header_line}).\n"
-            f"Correct or delete the line, or put quotes around a value that contains {self._separator!r}."
+            f"Correct or delete the line, or put quotes around a value that contains {self.separator!r}."
         )
 
     def _open_quote(self, where: str) -> InputError:
@@ -252,7 +251,7 @@ class Delimited:
 
     def _rows(self) -> Iterator[TextRow]:
         with self._text() as text:
-            for record in records(text, self._separator, skip_spaces=False):
+            for record in records(text, self.separator, skip_spaces=False):
                 if record.first_line > self._layout.skipped:
                     yield record
 

@@ -7,9 +7,6 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from liftgate.errors import InputError, listing, require_columns
-from liftgate.params.data import Roles
-
-SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "dose")
 
 
 def header_text(name: object) -> str:
@@ -25,11 +22,6 @@ def header_key(name: object) -> str:
 def header_order(name: str) -> tuple[str, str]:
     """Sorts columns alike whatever their case, so that neither it nor a file's order changes a result."""
     return header_key(name), name
-
-
-def role_columns(roles: Roles) -> list[str]:
-    """The columns that the roles name, apart from the propensity's."""
-    return [name for name in (*(getattr(roles, role) for role in SINGLE_ROLES), *roles.strata) if name]
 
 
 def locate(
@@ -48,27 +40,6 @@ def locate(
             f"More than one column of {where} is called {listing(repeated)}. Rename or remove the repeats."
         )
     return {name: places[0] for name, places in found.items() if places}
-
-
-def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
-    """The roles with their columns spelled as in `header`. A name that is not there is left as it is."""
-    single = {role: name for role in SINGLE_ROLES if (name := getattr(roles, role))}
-    wanted = [*single.values(), *roles.strata, *roles.exclude]
-    names = {name: header[place] for name, place in locate(wanted, header, optional=wanted).items()}
-    spelled: dict[str, object] = {role: names.get(name, name) for role, name in single.items()}
-    for role in ("strata", "exclude"):
-        spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
-    return _distinct(roles.model_copy(update=spelled))
-
-
-def _distinct(roles: Roles) -> Roles:
-    """Other roles may share a column, as a date and a campaign often do."""
-    others = [(role, getattr(roles, role)) for role in SINGLE_ROLES] + [("strata", n) for n in roles.strata]
-    for own, name in others[:2]:
-        for role, other in others:
-            if other == name and role != own and (own, role) != ("treatment", "dose"):
-                raise InputError(f"{name!r} is both the {own} and the {role}. Name two columns.")
-    return roles
 
 
 def select(frame: pd.DataFrame, wanted: Iterable[str], optional: Iterable[str] = ()) -> dict[str, pd.Series]:

@@ -1,5 +1,6 @@
 """Text as numbers: 1234.5, 1.234,5, $1,234.50, (12), 12% and yes or no."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,14 @@ from liftgate.io.cells import (
     setting,
     tidy,
 )
+from liftgate.io.headers import header_key
 from liftgate.params.data import Reading
 
 YES = ("yes", "y", "true", "t", "是")
 NO = ("no", "n", "false", "f", "否")
 # A mark that cannot separate thousands: it is not between one to three digits and three more.
 _PLAIN_FRACTION = r"-?(\d+[{0}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{0}]\d+)"
+_PROOF_ROWS = 500  # a column of fractions nearly always proves its mark this early
 _DECORATED = (
     r"^(?P<before>[(+-]?) ?(?:\p{Sc} ?)?(?P<sign>[(+-]?)(?P<digits>[0-9.,' ]*[0-9][.,]?)"
     r"(?P<exponent>e[+-]?[0-9]+)? ?(?P<unit>[%\p{Sc}]?)(?P<after>[)-]?)$"
@@ -42,16 +45,38 @@ class NumberReadings(NamedTuple):
 
 
 class NumberReader:
-    """Reads one file's numbers, batch by batch, and remembers the decimal marks that it has seen.
+    """Reads one table's numbers, batch by batch, and remembers the decimal marks that it has seen.
 
-    1.234 and 1,234 follow the rest of their column, else the setting, else the file's other columns.
-    Failing those, 1.234 has a decimal point if `point_is_usual`, and anything else is refused.
+    1.234 and 1,234 follow the pinned mark. Where there is none it is inferred: from the rest of the column,
+    else the setting, else the other columns. Failing those, 1.234 has a decimal point if the `separator`
+    of cells is a comma, and anything else is refused.
     """
 
-    def __init__(self, reading: Reading, *, point_is_usual: bool) -> None:
-        self._reading = reading
-        self._marks = Conventions()
-        self._usual = "." if point_is_usual else None
+    def __init__(self, reading: Reading, separator: str = ",", *, strict: bool = False) -> None:
+        self._reading, self._separator = reading, separator
+        self._pins = {header_key(name): mark for name, mark in (reading.decimal_marks or {}).items()}
+        self._marks = Conventions(self._pinned, strict=strict)
+        self._with_commas: set[str] = set()
+
+    def marks(self, names: Iterable[str], *, borrowed: bool) -> dict[str, str]:
+        """The marks to pin, with "" for plain numbers, which need no entry.
+
+        They are those that the columns showed, or if `borrowed`, the table's for every column.
+        """
+        semicolons = self._separator == ";"
+        usual = self._reading.decimal or self._marks.shared() or ("," if semicolons else ".")
+        shown = self._marks.by_column
+        marks = {name: usual if borrowed else shown[name] for name in names if borrowed or name in shown}
+        if semicolons or self._reading.decimal:
+            return marks
+        return {n: mark if mark == "," or n in self._with_commas else "" for n, mark in marks.items()}
+
+    def _pinned(self, name: str) -> str | None:
+        if self._reading.decimal_marks is None:
+            return None
+        # Semicolons come from a spreadsheet that may have rewritten plain numbers with decimal commas.
+        plain = None if self._separator == ";" else "."
+        return self._pins.get(header_key(name)) or self._reading.decimal or plain
 
     def read(self, name: str, texts: pa.Array, *, last_try: bool = True) -> NDArray[np.float64]:
         """Until the `last_try`, other columns may still be unread, so nothing is concluded from them."""
@@ -68,8 +93,10 @@ class NumberReader:
         _refuse_words(found)
         self._learn_mark(name, found)
         unclear = (found.point < found.comma) | (found.point > found.comma)
-        if name not in self._marks.by_column and unclear.any():
-            self._assume_mark(name, texts, unclear, last_try)
+        if unclear.any():
+            self._settle_mark(name, texts, unclear, last_try)
+        if may_contain(texts, ","):
+            self._with_commas.add(name)
         return found.comma if self._marks.by_column.get(name) == "," else found.point
 
     def _read_plain(self, name: str, texts: pa.Array) -> NDArray[np.float64] | None:
@@ -77,11 +104,13 @@ class NumberReader:
         known = self._marks.by_column
         if name not in known and (may_contain(texts, ".") or may_contain(texts, ",")):
             for mark in ".,":
-                if matches(texts[:500], _PLAIN_FRACTION.format(mark)).any():
-                    known.setdefault(name, mark)
+                if (proofs := matches(texts[:_PROOF_ROWS], _PLAIN_FRACTION.format(mark))).any():
+                    self._marks.learn(name, {mark: proofs})
                     break
             else:
                 return None
+        if self._marks.conflicts(name):
+            return None
         if known.get(name) == ",":
             if may_contain(texts, "."):
                 return None
@@ -96,11 +125,18 @@ class NumberReader:
                 row, "has another decimal mark than the rest", "Write the whole column one way."
             )
 
-    def _assume_mark(self, name: str, texts: pa.Array, unclear: NDArray[np.bool_], last_try: bool) -> None:
+    def _settle_mark(self, name: str, texts: pa.Array, unclear: NDArray[np.bool_], last_try: bool) -> None:
+        if self._marks.conflicts(name):
+            raise BadValueError(
+                int(unclear.argmax()),
+                "could mean two things, as other values have another decimal mark than the training data",
+                "Write numbers as they were in training, or name this file's mark with --decimal MARK.",
+            )
+        if name in self._marks.by_column:
+            return
         with_comma = unclear & flags(pc.match_substring(texts, ","))
-        if self._reading.decimal:
-            self._marks.by_column[name] = self._reading.decimal
-        elif not (last_try and self._marks.assume(name, None if with_comma.any() else self._usual)):
+        usual = "." if self._separator == "," and not with_comma.any() else None
+        if not (last_try and self._marks.settle(name, self._reading.decimal, usual)):
             raise BadValueError(
                 int((with_comma if with_comma.any() else unclear).argmax()),
                 "could have a decimal mark or a thousands separator",

@@ -13,12 +13,12 @@ from liftgate.io.headers import locate
 from liftgate.io.sources import parquet_parts
 from liftgate.io.tables import column_names
 
-_BATCH_CELLS = 2_000_000
+_BATCH_CELLS = 2_000_000  # 16 MB of floats at a time
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Parquet:
-    point_is_usual = True
+    separator = ","
 
     def __init__(self, path: Path, name: str, part: Path | None = None) -> None:
         """With a `part`, only that file of the folder is read."""

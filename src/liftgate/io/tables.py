@@ -23,7 +23,7 @@ class Table(Protocol):
 
     name: str
     header: list[str]
-    point_is_usual: bool  # whether 1.234 has a decimal point unless something says otherwise
+    separator: str  # between cells, which hints at the decimal mark; a comma for formats that have none
 
     def estimate_rows(self) -> int:
         """Roughly how many rows there are, found at once."""

@@ -5,16 +5,18 @@ Errors here name the column and never a value, since they may reach a report.
 
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from liftgate.errors import InputError
-from liftgate.io.cells import BadValueError
+from liftgate.io.cells import NULL_WORDS, BadValueError, flags
 from liftgate.io.dates import DateReader
 from liftgate.io.numbers import NO, YES, NumberReader, without_codes
 from liftgate.params.data import Reading
@@ -87,7 +89,7 @@ def as_numbers(column: pd.Series, reading: Reading = _READING) -> NDArray[np.flo
     if holds_numbers(column):
         return without_codes(column.to_numpy(dtype=np.float64, na_value=np.nan), reading)
     try:
-        return NumberReader(reading, point_is_usual=True).read("", as_texts(column))
+        return NumberReader(reading).read(str(column.name), as_texts(column, number_text))
     except BadValueError as bad:
         raise InputError(
             f"Column {column.name!r} should hold numbers, but row {bad.row + 1:,} {bad.problem}. "
@@ -102,7 +104,7 @@ def as_dates(column: pd.Series, reading: Reading = _READING) -> pd.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return column
     try:
-        moments = DateReader(reading).read("", as_texts(column))
+        moments = DateReader(reading).read(str(column.name), as_texts(column))
     except BadValueError as bad:
         raise InputError(
             f"Column {column.name!r} should hold dates, but row {bad.row + 1:,} {bad.problem}. "
@@ -117,16 +119,49 @@ def as_days(column: pd.Series) -> NDArray[np.float64]:
     return np.where(np.isnat(days), np.nan, days.astype(np.int64))
 
 
-def as_texts(column: pd.Series) -> pa.Array:
+def cell_text(value: object) -> str:
+    """A typed value as text. A whole float loses its point, so that an id stored as 123.0 is 123."""
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def number_text(value: object) -> str:
+    """A stored number as text that means the same under either decimal mark: 1.234 is 1234e-3."""
+    text = cell_text(value)
+    if "." not in text or not isinstance(value, float | np.floating | Decimal):
+        return text
+    digits, _, exponent = text.lower().partition("e")
+    whole, _, fraction = digits.partition(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
+
+
+def as_texts(column: pd.Series, spell: Callable[[object], str] = cell_text) -> pa.Array:
     """The values as a text file would hold them, with null for a missing one."""
     if isinstance(column.dtype, pd.StringDtype):
         texts = pa.array(column.array).cast(pa.string())
         return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     codes, distinct = distinct_values(column)
-    spellings = pa.array([cell_text(value) for value in distinct], pa.string())
+    spellings = pa.array([spell(value) for value in distinct], pa.string())
     return spellings.take(pa.array(codes, mask=codes < 0))
 
 
-def cell_text(value: object) -> str:
-    """A typed value as text. A whole float loses its point, so that an id stored as 123.0 is 123."""
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+def null_words(texts: pa.Array) -> NDArray[np.bool_]:
+    """Which texts are a word such as NULL, which names nothing."""
+    return flags(pc.is_in(pc.ascii_trim_whitespace(texts), pa.array(NULL_WORDS)))
+
+
+def without_null_words(column: pd.Series) -> pd.Series:
+    """A column of names, such as ids, with a gap for each word such as NULL. Itself, if it has none."""
+    if column.dtype.kind in "biufmM":
+        return column
+    nulls = null_words(as_texts(column))
+    return column.mask(nulls) if nulls.any() else column
+
+
+def to_series(chunks: list[pa.Array], name: str) -> pd.Series:
+    """Arrow's arrays as one column."""
+    if len({chunk.type for chunk in chunks}) > 1:  # files of different formats
+        chunks = [part if part.type == pa.string() else as_texts(to_series([part], name)) for part in chunks]
+    column = pa.chunked_array(chunks)
+    # As floats, which is pandas' way with gaps, long ids would lose digits.
+    gaps = column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type))
+    return column.to_pandas(types_mapper=pd.ArrowDtype if gaps else None).rename(name)

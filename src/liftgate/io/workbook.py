@@ -15,7 +15,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Workbook:
-    point_is_usual = True
+    separator = ","
 
     def __init__(self, path: Path, name: str, sheet: str | None, expected: Collection[str]) -> None:
         self.name = name
@@ -67,7 +67,13 @@ def _column(cells: Sequence[object]) -> pa.Array:
     """Cells that are all stored as numbers stay so: their decimal mark is not in question."""
     if all(type(cell) in (int, float) or cell == "" for cell in cells):
         return pa.array([None if cell == "" else float(str(cell)) for cell in cells], pa.float64())
-    return pa.array([cell_text(cell) or None for cell in cells], pa.string())
+    return pa.array([_unambiguous(cell) or None for cell in cells], pa.string())
+
+
+def _unambiguous(cell: object) -> str:
+    """A stored 1.234 among text cells becomes 1.2340, whose point no one takes for a thousands separator."""
+    text = cell_text(cell)
+    return f"{text}0" if isinstance(cell, float) and text[-4:-3] == "." and 1 <= abs(cell) < 1000 else text
 
 
 def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:

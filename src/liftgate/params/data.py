@@ -66,6 +66,10 @@ class Reading(Section):
     """The decimal mark, for a column whose values leave it open, as 1,234 does."""
     date_format: str | None = None
     """How a day is written, such as `%d/%m/%Y`, for dates that leave it open, as 01/02/2024 does."""
+    decimal_marks: dict[str, Literal[".", ","]] | None = None
+    """Each column's decimal mark, pinned by `init`. Others have `decimal`, or a point. Null pins none."""
+    date_orders: dict[str, Literal["day", "month"]] = Field(default_factory=dict)
+    """Whether the `day` or the `month` comes first in each column of dates, as pinned by `init`."""
     missing: tuple[str, ...] = ()
     """Words that stand for a missing number or date, besides the usual NA, N/A, NULL, None and the like."""
     sheet: str | None = None

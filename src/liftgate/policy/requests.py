@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from liftgate.errors import InputError, listing
-from liftgate.io.headers import locate, select
-from liftgate.io.values import as_dates, as_numbers
+from liftgate.io.headers import locate
+from liftgate.io.schema import Schema
 from liftgate.params.data import Reading
 from liftgate.policy.policy import Policy
 from liftgate.policy.table import Scores
@@ -21,6 +21,7 @@ class Responder:
     def __init__(self, policy: Policy, reading: Reading | None = None) -> None:
         self.policy, self.reading, self.cutoff = policy, reading or Reading(), policy.cutoff()
         self.types, self.optional = policy.columns
+        self._schema = Schema(self.types, self.reading)
 
     def answer(self, request: object) -> pd.DataFrame:
         """Score a DataFrame, a list of records, one record, or a mapping of columns."""
@@ -28,21 +29,8 @@ class Responder:
         return self.scores(frame).frame(frame.index)
 
     def scores(self, request: object) -> Scores:
-        frame = self._as_read(self._as_frame(request))
+        frame = self._schema.parse(self._as_frame(request))
         return self.policy.decide(self.policy.units(frame), cutoff=self.cutoff, index=frame.index)
-
-    def _as_read(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Give the project's ways of writing, such as −999 for missing, the meaning they have in files."""
-        reading = self.reading
-        if not (reading.missing or reading.decimal or reading.date_format):
-            return frame
-        columns = select(frame, self.types, self.optional)
-        for name, column in columns.items():
-            if self.types[name] == "number":
-                columns[name] = as_numbers(column, reading)
-            elif self.types[name] == "date":
-                columns[name] = as_dates(column, reading)
-        return pd.DataFrame(columns, index=frame.index, copy=False)
 
     def _as_frame(self, request: object) -> pd.DataFrame:
         if isinstance(request, pd.DataFrame):

@@ -6,7 +6,9 @@ and write `stored:attribute`. Any other change needs a step in `migrations.py`.
 
 NAMES = {
     # model.json
-    "Trained": "seed arms roles binary key encoder ensemble calibration importance profile params offered",
+    "Trained": """
+        seed arms roles binary key encoder ensemble calibration importance profile params offered reading
+    """,
     "Roles": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude
@@ -50,7 +52,7 @@ NAMES = {
     "DataParams": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude encoding decimal date_format missing sheet path outcome_window_days
-        training_window_days as_of features ignored
+        training_window_days as_of features ignored decimal_marks date_orders
     """,
     "Feature": "name type",
     "HoldoutParams": "share key",
@@ -65,7 +67,7 @@ NAMES = {
     "DaskParams": "address workers",
     # An MLflow model's settings.json
     "ServingSettings": "format targeting reading",
-    "Reading": "encoding decimal date_format missing sheet",
+    "Reading": "encoding decimal date_format decimal_marks date_orders missing sheet",
     # The ledger and receipts
     "Ledger": "format name store entries",
     "Entry": """
