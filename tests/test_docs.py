@@ -5,6 +5,7 @@ import runpy
 import shutil
 
 import pytest
+from dvc.schema import COMPILED_MULTI_STAGE_SCHEMA
 from manual import ROOT, blocks
 from ruamel.yaml import YAML
 
@@ -36,6 +37,9 @@ def test_yaml_examples_are_valid_params(page):
     example = Project(ROOT).params.model_dump(mode="json")
     for text in blocks(page, "yaml"):
         given = YAML(typ="safe").load(text)
+        if "stages" in given:
+            COMPILED_MULTI_STAGE_SCHEMA(given)
+            continue
         parse(Params, {**example, **given, "data": example["data"] | given.get("data", {})}, page.name)
 
 
