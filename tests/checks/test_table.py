@@ -1,3 +1,6 @@
+import json
+
+import great_expectations as gx
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ from checked import alarms, experiment, trial
 from liftgate import check
 from liftgate.checks.ratio import check_ratio
 from liftgate.checks.suite import check_data
+from liftgate.checks.table import table_suite
 from liftgate.errors import InputError
 from liftgate.params.checks import ChecksParams
 from liftgate.params.data import Feature
@@ -41,6 +45,7 @@ def test_a_clean_table_passes_every_part():
         ("y", [np.inf, -np.inf], "data.outcome", "2 of 600 rows have an infinite outcome in 'y'"),
         ("y", [np.nan] * 600, "data.outcome", "600 of 600 rows have a missing outcome"),
         ("w", [np.nan] * 4, "data.arms", "4 of 600 rows have no arm in 'w'"),
+        ("w", ["NULL"] * 4, "data.arms", "4 of 600 rows have no arm in 'w'"),
         ("y", [999, 999, -1], "data.types", "'y' is 0 or 1, but for 3 of 600 rows"),
         ("w", [2] * 29, "data.size", "Too few rows: arm '2' has 29. The limit is 30"),
     ],
@@ -93,6 +98,29 @@ def test_empty_and_infinite_features_warn():
     assert alarms(found) == {"data.features": "warn"}
     assert "no values at all in 'age'" in found["data.features"].message
     assert "infinite values in 'score'" in found["data.features"].message
+
+
+def test_the_suite_runs_in_plain_great_expectations_on_the_real_table():
+    frame = with_cells("y", [np.nan]).assign(customer=["7.351E+17", *(f"MARKER{n}" for n in range(599))])
+    text = json.dumps(table_suite(experiment(frame, id="customer"), ChecksParams()))
+    assert "MARKER" not in text
+    assert "7.351" not in text
+    source = gx.get_context(mode="ephemeral").data_sources.add_pandas("mine")
+    batches = source.add_dataframe_asset("table").add_batch_definition_whole_dataframe("whole")
+    results = (
+        batches.get_batch({"dataframe": frame}).validate(gx.ExpectationSuite(**json.loads(text))).results
+    )
+    columns = [(result.expectation_config.kwargs["column"], result.success) for result in results]
+    assert {name for name, _ in columns} == set(frame)
+    assert {name for name, met in columns if not met} == {"y", "customer"}
+
+
+def test_a_wide_table_has_expectations_for_its_faulty_features_alone():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 200))).add_prefix("x")
+    frame = with_cells("x150", [np.inf], FRAME.join(wide))
+    suite = table_suite(experiment(frame), ChecksParams())
+    assert {item["kwargs"]["column"] for item in suite["expectations"]} == {"w", "y", "x150"}
+    assert "infinite values in 'x150'" in validated(frame)["data.features"].message
 
 
 def test_own_expectations_that_hold_pass():

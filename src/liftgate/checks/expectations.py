@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from great_expectations.data_context.types.base import (
     ProgressBarsConfig,
 )
 from great_expectations.exceptions.exceptions import GreatExpectationsError
+from great_expectations.execution_engine import pandas_execution_engine
 from great_expectations.expectations.registry import (
     get_expectation_impl,
     list_registered_expectation_implementations,
@@ -52,11 +54,36 @@ class Validator:
         keys = [repr((item.type, sorted(item.kwargs.items()))) for item in expectations]
         built = [_build(expectations[keys.index(key)], keys.index(key)) for key in dict.fromkeys(keys)]
         suite = gx.ExpectationSuite(name="liftgate", expectations=built)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _without_fingerprint():
             batch = self._batches.get_batch({"dataframe": frame.reset_index(drop=True)})
             results = batch.validate(suite, result_format={"result_format": "BASIC"}).results
         verdicts = {result.expectation_config.meta["number"]: _verdict(result) for result in results}  # type: ignore[union-attr]
         return [verdicts.get(keys.index(key), ExpectationResult(False, evaluated=False)) for key in keys]
+
+
+def suite_document(expectations: Sequence[tuple[str, Expectation]]) -> dict[str, Any]:
+    """Expectations, each with its check's name, as the JSON that `gx.ExpectationSuite(**document)` takes."""
+    listed = [
+        {
+            "type": item.type,
+            "kwargs": item.kwargs,
+            "severity": "critical" if item.on_failure == "fail" else "warning",
+            "meta": {"check": check},
+        }
+        for check, item in expectations
+    ]
+    return {"name": "liftgate", "expectations": listed}
+
+
+@contextmanager
+def _without_fingerprint() -> Iterator[None]:
+    """Great Expectations hashes every cell of a table under 1 GB, for a marker that nothing here reads."""
+    usual = pandas_execution_engine.HASH_THRESHOLD
+    pandas_execution_engine.HASH_THRESHOLD = 0
+    try:
+        yield
+    finally:
+        pandas_execution_engine.HASH_THRESHOLD = usual
 
 
 def _build(expectation: Expectation, number: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.checks.expectations import ExpectationResult, Validator
+from liftgate.checks.expectations import ExpectationResult, Validator, suite_document
 from liftgate.checks.results import first_few, passed, quoted, untestable
 from liftgate.errors import listing
 from liftgate.experiment.experiment import Experiment
@@ -19,7 +19,10 @@ from liftgate.params.checks import ChecksParams, Expectation
 _LARGEST = float(np.finfo(np.float32).max)  # what a model can hold; infinity passes a minimum alone
 _MANGLED = r"^\s*[+-]?(?:\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{17,}\.0+)\s*$"
 
-_Count = tuple[str, int, dict[str, Any], str]  # the check, a count, its limits, and what to say past them
+# An expectation costs milliseconds and a pass over its column. In a table with more features or cells than
+# these, a feature gets expectations only if a quick scan finds a fault in it.
+_LISTED_FEATURES = 30
+_LISTED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -71,29 +74,55 @@ _WORDING = {
 
 
 def check_table(data: Experiment, params: ChecksParams) -> list[Finding]:
-    """Three tables are validated: the rows, a summary by arm and feature, and the user's columns."""
-    validator = Validator()
-    judged: list[tuple[_Rule, ExpectationResult]] = []
-    for frame, rules in (_row_rules(data), _summary_rules(data, params), _own_rules(data, params)):
-        if rules:
-            judged += zip(rules, validator.validate(frame, [rule.expectation for rule in rules]), strict=True)
-    findings = [
-        _finding(name, [pair for pair in judged if pair[0].check == name], len(data)) for name in _WORDING
-    ]
-    return [finding for finding in findings if finding.name != "data.expectations" or params.expectations]
+    """Validate the table against its suite. Only `data.size`, which is about arms, is counted apart."""
+    rules, frame = _rules(data, params), data.frame
+    if (data.w < 0).any():  # a word such as NA among numeric arms is a gap too
+        frame = frame.copy(deep=False)
+        frame[data.roles.treatment] = frame[data.roles.treatment].mask(data.w < 0)
+    results = Validator().validate(frame, [rule.expectation for rule in rules])
+    unmet = [(rule, result) for rule, result in zip(rules, results, strict=True) if not result.met]
+    findings = []
+    for name in _WORDING:
+        failures = sorted(
+            (pair for pair in unmet if pair[0].check == name), key=lambda pair: _status(pair[0])
+        )
+        if name == "data.size":
+            findings.append(_finding(name, "fail", list(_small_arms(data, params))))
+        elif name == "data.ids" and not (data.roles.id or data.roles.cluster):
+            findings.append(untestable(name, "No id or cluster column is named."))
+        elif name == "data.features":
+            findings.append(_finding(name, "warn", _faulty_features([rule for rule, _ in failures])))
+        elif name != "data.expectations" or params.expectations:
+            sentences = [_sentence(rule, result, len(data)) for rule, result in failures]
+            findings.append(_finding(name, _status(failures[0][0]) if failures else "fail", sentences))
+    return findings
 
 
-def _finding(name: str, judged: list[tuple[_Rule, ExpectationResult]], rows: int) -> Finding:
+def table_suite(data: Experiment, params: ChecksParams) -> dict[str, Any]:
+    """The suite that `check_table` runs, as JSON. It names columns and limits, and holds no cell."""
+    return suite_document([(rule.check, rule.expectation) for rule in _rules(data, params)])
+
+
+def _rules(data: Experiment, params: ChecksParams) -> list[_Rule]:
+    return [*_role_rules(data), *_stray_code_rules(data), *_feature_rules(data), *_own_rules(data, params)]
+
+
+def _status(rule: _Rule) -> Literal["fail", "warn"]:
+    return rule.expectation.on_failure
+
+
+def _finding(name: str, status: Literal["fail", "warn"], faults: list[str]) -> Finding:
     fine, reason, remedy = _WORDING[name]
-    if not judged:
-        return untestable(name, "No id or cluster column is named.")
-    unmet = [(rule, verdict) for rule, verdict in judged if not verdict.met]
-    if not unmet:
+    if not faults:
         return passed(name, fine)
-    unmet.sort(key=lambda pair: pair[0].expectation.on_failure)
-    sentences = [_sentence(rule, verdict, rows) for rule, verdict in unmet]
-    status = unmet[0][0].expectation.on_failure
-    return Finding(name=name, status=status, message=f"{first_few(sentences, 10)}\n{reason}", remedy=remedy)
+    return Finding(name=name, status=status, message=f"{first_few(faults, 10)}\n{reason}", remedy=remedy)
+
+
+def _faulty_features(unmet: list[_Rule]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for rule in unmet:
+        names.setdefault(rule.sentence, []).extend(rule.expectation.columns)
+    return [f"There are {fault} in {listing(names[fault])}." for fault in sorted(names, reverse=True)]
 
 
 def _sentence(rule: _Rule, verdict: ExpectationResult, rows: int) -> str:
@@ -115,61 +144,43 @@ def _expect(
     )
 
 
-def _row_rules(data: Experiment) -> tuple[pd.DataFrame, list[_Rule]]:
-    """Only the columns under test, since Great Expectations hashes all that it is given.
-
-    They are float64, because it walks any other type row by row.
-    """
-    roles = data.roles
-    columns = {"arm": np.where(data.w < 0, np.nan, data.w), "outcome": data.y}
-    finite = _expect("be_between", "outcome", min_value=-_LARGEST, max_value=_LARGEST)
+def _role_rules(data: Experiment) -> list[_Rule]:
+    arm, outcome = data.roles.treatment, data.roles.outcome
     listed = [
-        ("data.arms", _expect("not_be_null", "arm"), f"have no arm in {roles.treatment!r}."),
-        ("data.outcome", _expect("not_be_null", "outcome"), f"have a missing outcome in {roles.outcome!r}."),
-        ("data.outcome", finite, f"have an infinite outcome in {roles.outcome!r}."),
+        ("data.arms", _expect("not_be_null", arm), f"have no arm in {arm!r}."),
+        ("data.outcome", _expect("not_be_null", outcome), f"have a missing outcome in {outcome!r}."),
+        ("data.outcome", _within(outcome, _LARGEST, "fail"), f"have an infinite outcome in {outcome!r}."),
     ]
-    for role, name in (("id", roles.id), ("cluster", roles.cluster)):
-        if name:
-            columns[role] = _mangled(data.frame[name])
-            mangled = (
-                f"have a mangled {name!r}: in scientific notation, or a float too large to keep every digit."
-            )
-            listed.append(("data.ids", _expect("be_between", role, max_value=0), mangled))
-            listed.append(("data.ids", _expect("not_be_null", role, "warn"), f"have a missing {name!r}."))
-    return pd.DataFrame(columns, copy=False), [_Rule(*parts, counted=True) for parts in listed]
+    for name in filter(None, (data.roles.id, data.roles.cluster)):
+        ids = data.frame[name]
+        mangled = (
+            f"have a mangled {name!r}: in scientific notation, or a float too large to keep every digit."
+        )
+        if pd.api.types.is_float_dtype(ids):
+            exact = 2.0 ** (24 if ids.dtype.itemsize == 4 else 53) - 1  # the bits of a float's significand
+            listed.append(("data.ids", _within(name, exact, "fail"), mangled))
+        elif not pd.api.types.is_numeric_dtype(ids):
+            listed.append(("data.ids", _expect("not_match_regex", name, regex=_MANGLED), mangled))
+        listed.append(("data.ids", _expect("not_be_null", name, "warn"), f"have a missing {name!r}."))
+    return [_Rule(*parts, counted=True) for parts in listed]
 
 
-def _mangled(ids: pd.Series) -> NDArray[np.float64]:
-    """1 for an id that has lost digits, 0 for a sound one and NaN for a missing one."""
-    if pd.api.types.is_float_dtype(ids):
-        lost = ids.abs() >= 2.0 ** (24 if ids.dtype.itemsize == 4 else 53)
-    elif pd.api.types.is_numeric_dtype(ids):
-        lost = pd.Series(False, index=ids.index)
-    else:
-        lost = ids.astype("str").str.contains(_MANGLED)
-    return np.where(ids.isna(), np.nan, lost.to_numpy(dtype=bool, na_value=False))
+def _within(column: str, size: float, on_failure: Literal["fail", "warn"]) -> Expectation:
+    return _expect("be_between", column, on_failure, min_value=-size, max_value=size)
 
 
-def _summary_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, list[_Rule]]:
-    """One row of counts, so that 2,000 features do not take 6,000 expectations."""
-    counts, rules = {}, []
-    for number, (check, count, limit, sentence) in enumerate(
-        [_stray_codes(data), *_arm_counts(data, params), *_feature_counts(data)]
-    ):
-        counts[str(number)] = [count]
-        severity: Literal["fail", "warn"] = "warn" if check == "data.features" else "fail"
-        rules.append(_Rule(check, _expect("be_between", str(number), severity, **limit), sentence))
-    return pd.DataFrame(counts), rules
-
-
-def _stray_codes(data: Experiment) -> _Count:
-    """Rows of a yes-or-no outcome that hold a few other values, which no count would reach."""
+def _stray_code_rules(data: Experiment) -> list[_Rule]:
+    """A yes-or-no outcome holds 0 and 1. It is still one if a few rows hold codes that no count reaches."""
     zeros, ones = (int(np.count_nonzero(data.y == value)) for value in (0, 1))
     others = data.y[np.isfinite(data.y) & (data.y != 0) & (data.y != 1)]
+    # Codes are rare (under 5% of rows), of few kinds, and negative or written with nines, as in 9, 99 or 999.
     few = len(others) < min(zeros, ones, len(data) / 20) and len(np.unique(others)) <= 3
-    strays = len(others) if few and ((others < 0) | (others >= 9)).all() else 0
-    sentence = f"{data.roles.outcome!r} is 0 or 1, but for {strays:,} of {len(data):,} rows far outside that."
-    return "data.types", strays, {"max_value": 0}, sentence
+    coded = len(others) and few and ((others < 0) | (others >= 9)).all()
+    if not (coded or data.binary):
+        return []
+    outcome = data.roles.outcome
+    sentence = f"{outcome!r} is 0 or 1, but for {len(others):,} of {len(data):,} rows far outside that."
+    return [_Rule("data.types", _expect("be_between", outcome, min_value=0, max_value=1), sentence)]
 
 
 def arm_sizes(data: Experiment) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -181,7 +192,7 @@ def arm_sizes(data: Experiment) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return np.bincount(data.w[data.w >= 0], minlength=arms), np.bincount(data.w[events], minlength=arms)
 
 
-def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
+def _small_arms(data: Experiment, params: ChecksParams) -> Iterator[str]:
     rows, events = arm_sizes(data)
     names = [quoted(label, data.w == arm) for arm, label in enumerate(data.arms)]
     rarer = f"rows whose {data.roles.outcome!r} is not the commonest value"
@@ -189,28 +200,32 @@ def _arm_counts(data: Experiment, params: ChecksParams) -> Iterator[_Count]:
         (rows, "rows", params.min_arm_rows, "min_arm_rows"),
         (events, f"events ({rarer})", params.min_arm_events, "min_arm_events"),
     ):
-        short = (f"{name} has {count:,}" for name, count in zip(names, counts, strict=True) if count < least)
-        sentence = f"Too few {what}: arm {', '.join(short)}. The limit is {least:,} (checks.{key})."
-        yield "data.size", int(counts.min()), {"min_value": least}, sentence
+        if short := [
+            f"{name} has {count:,}" for name, count in zip(names, counts, strict=True) if count < least
+        ]:
+            yield f"Too few {what}: arm {', '.join(short)}. The limit is {least:,} (checks.{key})."
     if data.roles.cluster and rows.all():
         spans = [np.count_nonzero(np.bincount(data.groups[data.w == arm])) for arm in range(len(rows))]
-        sentence = (
-            f"All of arm {names[np.argmin(spans)]} is in one {data.roles.cluster!r}, so nothing "
-            "tells its effect from that cluster's. The limit is 2 clusters."
-        )
-        yield "data.size", int(min(spans)), {"min_value": 2}, sentence
+        if min(spans) < 2:
+            yield (
+                f"All of arm {names[np.argmin(spans)]} is in one {data.roles.cluster!r}, so nothing "
+                "tells its effect from that cluster's. The limit is 2 clusters."
+            )
 
 
-def _feature_counts(data: Experiment) -> Iterator[_Count]:
-    empty, infinite = [], []
-    for feature in data.features:
-        values = data.frame[feature.name]
-        if values.first_valid_index() is None:
-            empty.append(feature.name)
-        elif values.dtype.kind == "f" and np.isinf(values).any():
-            infinite.append(feature.name)
-    for names, fault in ((empty, "no values at all"), (infinite, "infinite values")):
-        yield "data.features", len(names), {"max_value": 0}, f"There are {fault} in {listing(names)}."
+def _feature_rules(data: Experiment) -> Iterator[_Rule]:
+    small = len(data.features) <= _LISTED_FEATURES and len(data.features) * len(data) <= _LISTED_CELLS
+    for name in (feature.name for feature in data.features):
+        values = data.frame[name]
+        if small or values.first_valid_index() is None:
+            some = Expectation(
+                type="expect_column_proportion_of_non_null_values_to_be_between",
+                kwargs={"column": name, "min_value": 0, "strict_min": True},
+                on_failure="warn",
+            )
+            yield _Rule("data.features", some, "no values at all")
+        if values.dtype.kind == "f" and (small or np.isinf(values).any()):
+            yield _Rule("data.features", _within(name, _LARGEST, "warn"), "infinite values")
 
 
 def _as_call(expectation: Expectation) -> str:
@@ -218,7 +233,7 @@ def _as_call(expectation: Expectation) -> str:
     return f"{expectation.type}({', '.join(arguments)})"
 
 
-def _own_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, list[_Rule]]:
+def _own_rules(data: Experiment, params: ChecksParams) -> list[_Rule]:
     rules, present = [], set(data.frame.columns)
     for item in params.expectations:
         if missing := [name for name in item.columns if name not in present]:
@@ -237,5 +252,4 @@ def _own_rules(data: Experiment, params: ChecksParams) -> tuple[pd.DataFrame, li
                 rules.append(
                     _Rule("data.expectations", filled, f"{name!r} is empty, so it cannot meet {item.type}.")
                 )
-    whole = any(not item.columns or "row_condition" in item.kwargs for item in params.expectations)
-    return data.frame if whole else data.frame[[c for c in params.expected_columns if c in present]], rules
+    return rules
