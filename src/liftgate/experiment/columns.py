@@ -25,6 +25,13 @@ SAMPLE_ROWS = 100_000  # enough to judge any column but one that hardly varies i
 MIN_UNITS_PER_LEVEL = 10  # rarer levels teach nothing, and could name a person
 MIN_DATE_SPAN_DAYS = 540  # without a date column, a month must be a small step along a date feature
 _FEW = 20  # so few values cannot show that a column is an id
+_SLIP_SHARE = 0.01  # words in fewer of a column's rows are typing slips, and in more are levels
+_SLIP_KINDS = 5  # beside many distinct numbers, this many distinct words, or a tenth as many, are slips too
+_PHONE_SIZE = 1e6  # a telephone number has at least seven digits
+_ID_SIZE = 1e15  # no amount has sixteen digits, but card numbers do
+_LONG_TAIL_SHARE = 0.15  # if common levels hold this share of rows, the rest are a tail of rare ones, not ids
+_PROSE_GAPS = 4  # between words, on average; names and places have fewer
+_SHAPE_ROWS = 1000  # distinct values enough to see what a column's text looks like
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "编号"}
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "sku"}
@@ -145,7 +152,7 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Inferenc
     verdict, suspicion = _as_category(name, texts, places)
     if verdict.type and counts[filled & ~found.word & ~found.truth].sum() * 2 > counts[filled].sum():
         verdict = _MIXED
-    units = pc.extract_regex(tidied.drop_null()[:1000], r"^-?[0-9][0-9.,]* ?(?P<unit>[^0-9]{1,12})$")
+    units = pc.extract_regex(tidied.drop_null()[:_SHAPE_ROWS], r"^-?[0-9][0-9.,]* ?(?P<unit>[^0-9]{1,12})$")
     if len(units) > _FEW and not units.null_count and len(units.field("unit").unique()) == 1:
         suspicion = Inference(None, "its numbers have a unit beside them; remove it to use them")
     return verdict, suspicion
@@ -159,8 +166,10 @@ def _are_initials(tidied: pa.Array) -> bool:
 
 def _mostly(good: NDArray[np.bool_], stray: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
     """Whether strays are slips in a column of numbers or dates, which reading will name, and not levels."""
-    rare = counts[stray].sum() <= max(0.01 * counts[good].sum(), counts[good].sum() >= 4)
-    return bool(good.any() and (rare or (good.sum() > _FEW and stray.sum() <= max(0.1 * good.sum(), 5))))
+    rare = counts[stray].sum() <= max(_SLIP_SHARE * counts[good].sum(), counts[good].sum() >= 4)
+    return bool(
+        good.any() and (rare or (good.sum() > _FEW and stray.sum() <= max(0.1 * good.sum(), _SLIP_KINDS)))
+    )
 
 
 def _may_be_dates(tidied: pa.Array) -> bool:
@@ -193,7 +202,7 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Inf
             return _as_date(as_days(moments.to_series()), dated)
     ranked = {"rank", "ranking", "percentile", "score"} & {*words}
     counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known) and not ranked
-    longest = 1e6 if {"phone", "mobile"} & {*words[-1:]} else 1e15  # spend_mobile is no telephone number
+    longest = _PHONE_SIZE if {"phone", "mobile"} & {*words[-1:]} else _ID_SIZE  # not spend_mobile
     too_long = np.median(np.abs(distinct)) >= longest and len(distinct) * 2 > len(known)
     coded = len(distinct) > 2 and bool(words) and words[-1] in _ID_WORDS | _CODE_WORDS
     is_id = counter or too_long or _named_id(name, len(distinct), len(known))
@@ -227,10 +236,10 @@ def _as_category(name: str, texts: pa.Array, places: NDArray[np.intp]) -> tuple[
     if len(levels) < 2 or not filled.any():
         return _CONSTANT if filled.any() else _EMPTY, None
     common = counts[counts >= MIN_UNITS_PER_LEVEL]
-    long_tail = len(common) > 1 and common.sum() > 0.15 * counts.sum()  # such as cities
+    long_tail = len(common) > 1 and common.sum() > _LONG_TAIL_SHARE * counts.sum()  # such as cities
     unique = len(counts) > _FEW and len(counts) * 2 > counts.sum() and not long_tail
-    sample = levels.filter(filled)[:1000]
-    wordy = pc.mean(pc.count_substring_regex(sample, r"\s+|\p{Han}{2}")).as_py() >= 4
+    sample = levels.filter(filled)[:_SHAPE_ROWS]
+    wordy = pc.mean(pc.count_substring_regex(sample, r"\s+|\p{Han}{2}")).as_py() >= _PROSE_GAPS
     addresses = len(counts) > _FEW and matches(sample, r"\S+@\S+").mean() > 0.5
     if wordy and (unique or (len(counts) > 100 and common.sum() * 2 < counts.sum())):
         return Inference("category"), Inference(None, "it is free text")

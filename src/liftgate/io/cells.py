@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from liftgate.errors import InputError
 
-# For numbers and dates only: None and NA are real names of arms and of categories.
+# For numbers and dates only: None and NA are real labels.
 MISSING_WORDS = (
     *("", "-", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>"),
     *("nan", "-nan", "nat", "null", "none", r"\n"),

@@ -12,8 +12,8 @@ from liftgate.errors import InputError
 from liftgate.io.cells import flags
 from liftgate.io.headers import header_key, header_text
 
-MAX_ROWS = 50_000_000
-MAX_COLUMNS = 2_000
+MAX_ROWS = 50_000_000  # a table is held in memory, and twenty features of this many rows take 8 GB
+MAX_COLUMNS = 2_000  # more suggests a transposed table, or the wrong separator
 HEAD_ROWS = 100  # the header must be among these
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計")
 

@@ -40,6 +40,9 @@ def ingest(work: Workspace) -> None:
 
 
 def validate(work: Workspace) -> None:
+    from liftgate.checks.table import table_suite  # Great Expectations takes seconds to import
+
+    write_json(work.path("validate") / "suite.json", table_suite(work.table, work.params.checks))
     _conclude(work, "validate", check_data(work.table, work.params.checks))
 
 
