@@ -201,6 +201,15 @@ def test_a_constant_split_is_not_cut(together):
     assert cut <= 1
 
 
+@pytest.mark.parametrize("ramped", [False, True])
+def test_strata_with_their_own_splits_are_cut_only_if_those_change(ramped):
+    line, random = np.arange(4_000), np.random.default_rng(0)
+    tier = line // 250 % 2
+    w = random.random(4_000) < 0.1 + 0.3 * tier + 0.4 * ramped * (line >= 2_000)
+    frame = pd.DataFrame({"line": line, "tier": tier, "w": w * 1, "y": line % 3})
+    assert experiment(frame, strata="tier").design.cut_by == (("line",) if ramped else ())
+
+
 @pytest.mark.parametrize("by", [["w"], ["y"], ["y", "w"], ["region", "w"]], ids="-".join)
 def test_a_counter_added_after_sorting_gives_no_periods(by):
     frame, random = units(4_000, features=1)

@@ -97,7 +97,8 @@ def _difference_of_means(
         return _t_learner(training, rows, known, training.bases(params))
 
     shared = fit(weighting, outcomes)
-    effects, scores, stored = [], [], {}
+    effects, scores = [], []
+    stored: dict[str, Means] = {}
     for arm in range(1, len(training.data.arms)):
         name, means, own = shared
         if (known := outcomes.of_arm(arm)) is not outcomes:

@@ -173,7 +173,7 @@ def estimate_propensity(training: TrainingSet, base: Base) -> Propensity:
 def _coverage(training: TrainingSet, name: str, ran: Mask, periods: Indices) -> tuple[Predictor, float]:
     """A model of `ran`, and the least value of it that counts as support."""
     everyone = np.ones(len(training), dtype=bool)
-    task = Task(name, training.features, everyone, ran * 1.0, everyone * 1.0, logit=True)
+    task = Task(name, training.features, everyone, ran.astype(np.float64), everyone * 1.0, logit=True)
     by_rule = not ran[(np.bincount(periods, ran) > 0)[periods]].all()
     least = float(ran.mean()) * (_BARRED_BY_RULE if by_rule else _BARRED_BY_CAMPAIGN)
     return cross_fit(training, task, _RULE_FINDER)[0].averaged(), least

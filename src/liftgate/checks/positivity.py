@@ -69,7 +69,7 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     support, periods = comparable(possible), data.design.periods
     ran = (count_arms(periods, data.w, len(data.arms)) > 0)[:, 1:]
     left_out = ~support.any(axis=1)
-    lacking = left_out | (ran[periods] & ~support).any(axis=1)
+    lacking = np.asarray(left_out | (ran[periods] & ~support).any(axis=1))
     weights = own_weights(data, propensity, support)
     kept = np.bincount(data.w[weights > 0], minlength=len(data.arms))
     shares = effective_sizes(data, weights) / np.maximum(kept, 1)
@@ -103,7 +103,7 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
         return Finding(name=OVERLAP, status="warn", message=message, remedy=remedy, table=table)
     if ran.all():
         return passed(OVERLAP, f"Every row had a chance of every arm. {worth}.", table)
-    partly = listing(arm for arm, always in zip(data.arms[1:], ran.all(axis=0), strict=True) if not always)
+    partly = listing(data.arms[1 + place] for place in np.flatnonzero(~ran.all(axis=0)))
     message = (
         f"Every row had a chance of every arm of its campaign. {partly} ran in only some campaigns, and "
         f"each arm is learned and judged where it ran. {worth}."

@@ -53,7 +53,7 @@ class Design:
             blocks = _crossed(blocks, label_codes(data.frame[name])[0] + 1)
         in_block = (np.bincount(blocks) < SMALL_STRATUM)[blocks] & bool(data.roles.strata)
         declared = _declared_rows(data, campaign)
-        cuts, cut_by = find_periods(data, campaign, ~declared & ~in_block & (data.w >= 0))
+        cuts, cut_by = find_periods(data, campaign, blocks, ~declared & ~in_block & (data.w >= 0))
         strata = _crossed(blocks, cuts)
         planned = propensity = _probabilities(data, strata, declared)
         segments, lacking = find_segments(data, planned)
@@ -63,7 +63,7 @@ class Design:
             for arm_is_lacking in lacking.T:
                 cells = _crossed(cells, arm_is_lacking.astype(np.intp))
             propensity = _without(_probabilities(data, cells, declared), lacking)
-        ran = (planned[data.clock.newest] > 0).any(axis=0)[1:]
+        ran = planned[data.clock.newest, 1:].sum(axis=0) > 0
         offered = tuple(arm for arm, on in zip(data.arms[1:], ran, strict=True) if on) or data.arms[1:]
         periods = _crossed(_compact(campaign), cuts)
         return cls(

@@ -24,6 +24,7 @@ _READING = Reading()
 _FIRST_LEVEL = 0.001  # as for the checks: at most this share of constant splits is cut at all
 _LATER_LEVEL = 0.05  # once the split is known to move, a needless cut costs little and a missed one biases
 _PLACES = 128  # tried at first, so that every stretch between two of them can be tried too
+_EQUAL_PARTS = (2, 8, 32)  # of a campaign: few show a slow drift best, and many a short burst
 _LEAST_ROWS = 30  # in a period: fewer could not give the arms' shares
 _GLANCE = 100  # rows, which spare ids that are no numbers the parsers
 _RUN = 8  # neighbouring rows, whose likeness shows that a table was sorted
@@ -33,9 +34,12 @@ _SORTED_BY_ARM, _SORTED_BY_OUTCOME = 0.9, 0.75
 
 
 def find_periods(
-    data: Experiment, campaign: Codes, usable: NDArray[np.bool_]
+    data: Experiment, campaign: Codes, strata: Codes, usable: NDArray[np.bool_]
 ) -> tuple[Codes, tuple[str, ...]]:
-    """Each row's period within its campaign, and the columns that gave a cut. Only `usable` rows are cut."""
+    """Each row's period within its campaign, and the columns that gave a cut. Only `usable` rows are cut.
+
+    `strata` are the declared ones, which may each have a split of their own.
+    """
     periods, cut_by = np.zeros(len(data), dtype=np.intp), {}
     orders = dict(_orders(data)) if usable.any() else {}
     if not orders:
@@ -47,6 +51,8 @@ def find_periods(
     for rows in (part for part in parts if len(part) >= 2 * _LEAST_ROWS):
         for name, order in orders.items():
             times = order[rows]
+            if data.roles.strata and not _moves_within(strata[rows], times, data.w[rows], level):
+                continue
             if starts := _period_starts(data, rows, times, level):
                 periods[rows] = np.where(np.isnan(times), 0, 1 + np.searchsorted(starts, times, "right"))
                 cut_by[name] = True
@@ -106,6 +112,25 @@ def _period_starts(data: Experiment, rows: Codes, times: Floats, level: float) -
     if max(_share_between(runs, y > middle), _share_between(runs, y < middle)) > _SORTED_BY_OUTCOME:
         return []
     return sorted(distinct[cuts].tolist())
+
+
+def _moves_within(strata: Codes, times: Floats, w: Codes, level: float) -> bool:
+    """Whether the split moves with time by more than the mix of strata explains (Pearson's χ²)."""
+    from scipy.special import chdtri
+
+    arms = int(w.max()) + 1
+    counts = count_arms(strata, w, arms)
+    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[strata]
+    rank = np.searchsorted(np.sort(times), times)
+    for parts in _EQUAL_PARTS:
+        part = rank * parts // len(rank)
+        seen = count_arms(part, w, arms)
+        expected = np.column_stack([np.bincount(part, of_arm) for of_arm in shares.T])
+        misfit = (np.square(seen - expected) / np.maximum(expected, 1e-12)).sum()
+        freedom = (np.count_nonzero(seen.any(axis=1)) - 1) * (np.count_nonzero(seen.any(axis=0)) - 1)
+        if freedom and misfit > chdtri(freedom, level / len(_EQUAL_PARTS)):
+            return True
+    return False
 
 
 def _ranks(times: Floats) -> tuple[Codes, Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log
 from typing import Self
 
@@ -22,8 +23,9 @@ _LEAST_ROWS = 20  # a smaller segment is never named in a finding, since it coul
 _PROBES = 256  # a range that holds under 1/256 of the rows may be missed, and moves no estimate
 # A probe lands in a long gap more often than in a short one, so it counts as about this many tries.
 _TRIES_PER_PROBE = 20
-# Without randomisation an arm may honestly be a quarter as common in 1% of the rows as overall.
-_SMALL_SEGMENT, _RARER = 0.01, 4
+# Without randomisation an arm may honestly be half as common at one end of a number as overall, and a
+# quarter as common in 1% of the rows.
+_RARER_IN_RANGE, _RARER_IF_SMALL, _SMALL_SEGMENT = 2, 4, 0.01
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,16 @@ class _Search:
         self.rows_of = [np.flatnonzero(data.w == arm) for arm in range(len(data.arms))]
         self.most_evidence = [float(_evidence(of_arm.max())) for of_arm in planned.T]
 
+    @cached_property
+    def draws_of(self) -> list[int]:
+        """By arm, the groups that hold it."""
+        return [int(np.count_nonzero(np.bincount(self.data.groups[rows]))) for rows in self.rows_of]
+
+    @cached_property
+    def whole_clusters(self) -> bool:
+        """Whether rows come in groups that each got one arm."""
+        return self.data.identity.grouped and bool(sum(self.draws_of) == self.data.groups.max() + 1)
+
     def ranges(self, place: int, column: Column, values: Values) -> Iterator[tuple[FeatureRange, Codes]]:
         """Each range of one feature that lacks an arm, with its rows."""
         by_arm = [np.sort(values.take(rows)) for rows in self.rows_of]  # missing values come last
@@ -101,6 +113,7 @@ class _Search:
         for arm, own in enumerate(known):
             gaps = 2 + int(np.count_nonzero(own[1:] != own[:-1]))
             tries = len(column.levels) + 1 if column.levels else min(gaps, _PROBES * _TRIES_PER_PROBE)
+            tries = min(tries, self.draws_of[arm] + 2) if self.whole_clusters else tries
             needed = log(tries * len(known) * len(self.data.features) / _LEVEL)
             least = max(needed / max(self.most_evidence[arm], 1e-12), _LEAST_ROWS)
             rest = known[:arm] + known[arm + 1 :]
@@ -109,23 +122,35 @@ class _Search:
             if not missing[arm] and sum(missing) >= least:
                 spans.append((None, None))
             candidates = [FeatureRange(place, low, high, arm) for low, high in spans]
-            yield from self._beyond_chance(candidates, values, needed) if candidates else ()
+            yield from (
+                self._beyond_chance(candidates, values, needed, gaps > 3 and not column.levels)
+                if candidates
+                else ()
+            )
 
     def _beyond_chance(
-        self, spans: list[FeatureRange], values: Values, needed: float
+        self, spans: list[FeatureRange], values: Values, needed: float, graded: bool
     ) -> Iterator[tuple[FeatureRange, Codes]]:
-        """`spans` are disjoint and in order, with that of the missing values last."""
+        """`spans` are disjoint and in order, with that of the missing values last.
+
+        The feature is `graded` if it is a number with more than two values.
+        """
         ends = [(np.nan, np.nan) if s.low is None and s.high is None else _ends(s) for s in spans]
         lows, highs = np.array(ends, dtype=np.float32).T
         span_of = np.searchsorted(lows, values, "right") - 1
         inside = (values <= highs[span_of]) | (np.isnan(values) & np.isnan(highs[span_of]))
         rows = np.flatnonzero(inside & (span_of >= 0))
         span_of, arm = span_of[rows], spans[0].arm
-        each = _evidence(self.planned[rows, arm]) / self._design_effect(arm, rows, span_of)
+        propensity = self.planned[rows, arm]
+        if self.whole_clusters and self.data.roles.propensity is None:
+            # A few huge clusters can move an arm's share of the rows far from its share of the draws.
+            share_of_rows = max(len(self.rows_of[arm]), 1) / len(values)
+            propensity = propensity * (self.draws_of[arm] / sum(self.draws_of) / share_of_rows)
+        each = _evidence(propensity) / self._design_effect(arm, rows, span_of)
         evidence = np.bincount(span_of, each, len(spans))
         if not self.data.randomized:
             small = np.bincount(span_of, minlength=len(spans)) < _SMALL_SEGMENT * len(values)
-            evidence = np.where(small, evidence / _RARER, evidence)
+            evidence = evidence / np.where(small, _RARER_IF_SMALL, _RARER_IN_RANGE if graded else 1)
         for place in np.flatnonzero(evidence > needed):
             yield spans[place], rows[span_of == place]
 
@@ -137,7 +162,8 @@ class _Search:
         residual, spread = (self.data.w == arm) - propensity, np.sqrt(abs(propensity * (1 - propensity)))
         seen, most = (np.square(np.bincount(groups, part)).sum() - part @ part for part in (residual, spread))
         cells = pd.factorize(groups[rows] * (span_of.max() + 1) + span_of)[0]
-        return np.asarray(1 + np.clip(seen / max(most, 1e-6), 0, 1) * (np.bincount(cells)[cells] - 1))
+        correlation = 1 if self.whole_clusters else np.clip(seen / max(most, 1e-6), 0, 1)
+        return np.asarray(1 + correlation * (np.bincount(cells)[cells] - 1))
 
 
 def _evidence(propensity: Floats) -> Floats:
