@@ -78,7 +78,7 @@ def declared_probabilities(
     if len(arms) == 2 and name in present and name != wanted[1]:  # campaigns may name the column either way
         given[:, 1] = np.where(np.isnan(given[:, 1]), as_numbers(frame[name]), given[:, 1])
     empty = np.isnan(given)
-    undeclared, treated = empty.all(axis=1), np.where(empty[:, 1:], 0, given[:, 1:])
+    undeclared, treated = np.asarray(empty.all(axis=1)), np.where(empty[:, 1:], 0, given[:, 1:])
     rest = 1 - treated.sum(axis=1)
     control = np.where(empty[:, 0], rest, given[:, 0])
     rounding = 0.005 * len(arms)  # each may be given to two decimals

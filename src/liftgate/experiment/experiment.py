@@ -220,7 +220,7 @@ class Experiment:
             columns: The values of those that the table does not hold.
             left_out: Why each further column is no feature.
         """
-        kept = {
+        kept: dict[str, object] = {
             name: vars(self)[name] for name in ("identity", "clock", "campaign_size") if name in vars(self)
         }
         features = tuple(features)
