@@ -52,7 +52,7 @@ def require_rows(rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(
             f"The data has more than {MAX_ROWS:,} rows, which is the limit. "
-            "Train on fewer campaigns or a random sample of the units, or score it in parts."
+            "Train on fewer files or a random sample of the units, or score it in parts."
         )
 
 
