@@ -31,7 +31,7 @@ ROWS = [
     list(TYPES),
     ["007", "None", "1234.5", "2024-01-31", "1"],
     ["12345678901234567890", "NA", "-0.25", "2024-02-03", "0"],
-    ["#7", "优惠券", "", "2023-12-01", "1"],
+    ["#N/A", "优惠券", "", "2023-12-01", "1"],
 ]
 
 
@@ -50,7 +50,7 @@ def replaced(column, values):
 
 
 def assert_clean(frame):
-    assert list(frame["id"]) == ["007", "12345678901234567890", "#7"]
+    assert list(frame["id"]) == ["007", "12345678901234567890", "#N/A"]
     assert list(frame["arm"]) == ["None", "NA", "优惠券"]
     np.testing.assert_array_equal(frame["spent"], [1234.5, -0.25, np.nan])
     assert list(frame["joined"].dt.date) == [date(2024, 1, 31), date(2024, 2, 3), date(2023, 12, 1)]
@@ -339,6 +339,7 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
     sheet = book.create_sheet("Data")
     for row in (["June"], [], ROWS[0], ["007", "None", 1234.5, date(2024, 1, 31), True], [], *ROWS[2:]):
         sheet.append(row)
+    sheet["A7"].data_type = "s"  # or openpyxl would store #N/A as an error
     book.save(path)
     assert_clean(read_table(path, TYPES, Reading()))
     book.copy_worksheet(sheet)["C6"] = "lots"

@@ -156,6 +156,12 @@ def test_a_word_for_null_names_no_unit_campaign_or_numeric_arm(tmp_path, word, s
     assert len(set(data.unit_hashes)) == 50 + 75
 
 
+def test_rows_to_score_whose_id_is_a_word_for_null_are_not_one_customer():
+    model = quick(learners="t").fit(Experiment(customers(600, 0).assign(who=range(600)), id="who", **ROLES))
+    scores = model.predict(customers(1, 1).iloc[[0] * 6].assign(who=["\\N", "\\N", "NULL", "NULL", "a", "a"]))
+    assert scores["treat"].sum() == 5
+
+
 @pytest.mark.parametrize(
     ("labels", "arms"),
     [

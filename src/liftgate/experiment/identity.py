@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from liftgate.experiment.copies import Codes, multiplicity, originals, same_profile
 from liftgate.io.cells import PANDAS_GAPS, flags, matches
 from liftgate.io.headers import select
-from liftgate.io.values import as_dates, as_numbers, as_texts, holds_numbers
+from liftgate.io.values import as_dates, as_numbers, as_texts, holds_numbers, without_null_words
 from liftgate.params.data import Feature, Roles
 
 Hashes = NDArray[np.uint64]
@@ -161,7 +161,7 @@ def number_ids(ids: pd.Series) -> Codes:
     """
     if holds_numbers(ids):
         return np.asarray(pd.factorize(ids)[0])
-    encoded = _id_texts(ids).dictionary_encode()
+    encoded = _id_texts(without_null_words(ids)).dictionary_encode()
     typed = encoded.dictionary
     names = pc.if_else(matches(typed, _CASELESS), pc.utf8_lower(typed), typed)
     numbers = np.where(flags(pc.equal(typed, "")), -1, names.dictionary_encode().indices.to_numpy())
@@ -181,7 +181,7 @@ def scoring_hashes(frame: pd.DataFrame, ids: pd.Series | None, features: Sequenc
     """For rows that have no arm or outcome yet: the hash of the id, else of the features. They break ties."""
     if ids is None:
         return _hash_features(frame, features)
-    hashes = hash_values(ids)
+    hashes = hash_values(without_null_words(ids))
     if (unnamed := hashes == MISSING).any():
         hashes[unnamed] = _hash_features(frame[unnamed], features)
     return hashes

@@ -23,10 +23,8 @@ from liftgate.io.values import (
     as_numbers,
     as_texts,
     holds_numbers,
-    null_words,
     number_text,
     to_series,
-    without_null_words,
 )
 from liftgate.params.data import ColumnType, Reading
 
@@ -90,15 +88,12 @@ class Parser:
         changed: dict[str, Any] = {}
         for name, place in places.items():
             kind, dtype = self._types[name], dtypes[place]
-            if kind not in ("number", "date", "text"):
+            if kind not in ("number", "date"):
                 continue
             if kind == "number" and dtype.kind in "biufm" and not self._reading.missing:
                 continue
             column = frame.iloc[:, place]
-            if kind == "text":
-                if (ids := without_null_words(column)) is not column:
-                    changed[name] = ids.array
-            elif kind == "number" and (holds_numbers(column) or dtype.kind == "m"):
+            if kind == "number" and (holds_numbers(column) or dtype.kind == "m"):
                 numbers = as_numbers(column, self._reading)
                 if np.isnan(numbers).sum() > column.isna().sum():
                     changed[name] = numbers
@@ -153,7 +148,7 @@ class Parser:
             return pa.array(self.numbers.read(name, texts, last_try=last_try))
         if kind == "date":
             return pa.array(self.dates.read(name, texts, last_try=last_try))
-        filled = filled_cells(texts) & ~null_words(texts) if kind == "text" else filled_cells(texts)
+        filled = filled_cells(texts)
         texts = texts if filled.all() else pc.if_else(filled, texts, NO_TEXT)
         return texts.dictionary_encode() if kind == "category" else texts
 

@@ -144,16 +144,11 @@ def as_texts(column: pd.Series, spell: Callable[[object], str] = cell_text) -> p
     return spellings.take(pa.array(codes, mask=codes < 0))
 
 
-def null_words(texts: pa.Array) -> NDArray[np.bool_]:
-    """Which texts are a word such as NULL, which names nothing."""
-    return flags(pc.is_in(pc.ascii_trim_whitespace(texts), pa.array(NULL_WORDS)))
-
-
 def without_null_words(column: pd.Series) -> pd.Series:
     """A column of names, such as ids, with a gap for each word such as NULL. Itself, if it has none."""
     if column.dtype.kind in "biufmM":
         return column
-    nulls = null_words(as_texts(column))
+    nulls = flags(pc.is_in(pc.ascii_trim_whitespace(as_texts(column)), pa.array(NULL_WORDS)))
     return column.mask(nulls) if nulls.any() else column
 
 
