@@ -147,7 +147,7 @@ class _Search:
             share_of_rows = max(len(self.rows_of[arm]), 1) / len(values)
             propensity = propensity * (self.draws_of[arm] / sum(self.draws_of) / share_of_rows)
         each = _evidence(propensity) / self._design_effect(arm, rows, span_of)
-        evidence = np.bincount(span_of, each, len(spans))
+        evidence = np.asarray(np.bincount(span_of, each, len(spans)), dtype=np.float64)
         if not self.data.randomized:
             small = np.bincount(span_of, minlength=len(spans)) < _SMALL_SEGMENT * len(values)
             evidence = evidence / np.where(small, _RARER_IF_SMALL, _RARER_IN_RANGE if graded else 1)
