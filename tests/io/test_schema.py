@@ -137,7 +137,7 @@ def test_plain_numbers_keep_their_point_and_survive_a_european_spreadsheet(tmp_p
     assert list(from_file(later.assign(visits="1,200"), tmp_path, params)["visits"]) == [1200, 1200]
 
 
-@pytest.mark.parametrize("word", ["\\N", "NULL", "NA"])
+@pytest.mark.parametrize("word", ["\\N", "NULL", "NA", "-", "(null)"])
 @pytest.mark.parametrize("source", ["file", "frame"])
 def test_a_word_for_null_names_no_unit_campaign_or_numeric_arm(tmp_path, word, source):
     roles, frame = {**ROLES, "id": "who", "cluster": "home", "campaign": "wave"}, customers(200, 0)
@@ -154,6 +154,22 @@ def test_a_word_for_null_names_no_unit_campaign_or_numeric_arm(tmp_path, word, s
     assert (data.arms, (data.w < 0).sum()) == (("0", "1"), 50)
     assert data.frame[names[1:]].isna().sum().tolist() == [50] * 3
     assert len(set(data.unit_hashes)) == 50 + 75
+
+
+@pytest.mark.parametrize(
+    ("control", "treated", "word"),
+    [
+        ("0%", "10%", "NA"),
+        ("0", "$5", "N/A"),
+        ("0", "2,5", "NA"),
+        ("control", "sms", "#N/A"),
+        ("a", "b", "NULL"),
+    ],
+)
+def test_a_word_for_null_is_no_arm_among_amounts_or_names(control, treated, word):
+    frame = customers(90, 0).assign(arm=[control, treated, word] * 30)
+    data = Experiment(frame, control=control, **ROLES)
+    assert (data.arms, (data.w < 0).sum()) == ((control, treated), 30)
 
 
 def test_rows_to_score_whose_id_is_a_word_for_null_are_not_one_customer():

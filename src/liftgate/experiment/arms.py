@@ -4,14 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from liftgate.errors import InputError, listing, require_columns, suggestion
-from liftgate.io.cells import MISSING_WORDS, CellError
-from liftgate.io.values import TRUTH_WORDS, as_numbers, label_codes, label_key
+from liftgate.io.cells import MISSING_WORDS, CellError, tidy
+from liftgate.io.numbers import interpret
+from liftgate.io.values import as_numbers, label_codes, label_key
 
 MAX_ARMS = 20  # each arm has models of its own, and more values suggest the wrong column
 _CONTROL_WORDS = {"0", "false", "no", "n", "control", "ctrl", "holdout", "untreated", "placebo", "none"}
+# Only a program writes these, as after a failed lookup, whereas a person may call an arm NA or None.
+_NEVER_NAMES = ("#n/a", "<na>", "nan", "null", "(null)", "[null]", r"\n")
 _SYNONYMS = ({"0", "false", "no"}, {"1", "true", "yes"})
 
 
@@ -97,20 +101,18 @@ def declared_probabilities(
 def _without_missing(
     codes: NDArray[np.intp], labels: list[str], control: str | None
 ) -> tuple[NDArray[np.intp], list[str]]:
-    """Among numbers, or yes and no, a word such as NA is a missing arm. Among names only \\N is.
+    """Among amounts, or yes and no, a word such as NA is a missing arm. Among names only a few are.
 
     The control is spared, as in None, 10 and 20.
     """
     keys = [label_key(label) for label in labels]
     others = [key for key in keys if key not in MISSING_WORDS]
-    numeric = others and all(
-        key in TRUTH_WORDS or key.lstrip("+-").replace(".", "", 1).isdecimal() for key in others
-    )
-    missing = set(MISSING_WORDS if numeric else [r"\n"])
+    numeric = others and not interpret(tidy(pa.array(others), ())).word.any()
+    missing = set(MISSING_WORDS if numeric else _NEVER_NAMES)
     if control is not None:
         missing.discard(label_key(control))
     elif _CONTROL_WORDS.isdisjoint(others):
-        missing.discard("none")
+        missing -= {"none"} if numeric else {"null"}
     kept = np.array([key not in missing for key in keys], dtype=bool)
     if kept.all():
         return codes, labels

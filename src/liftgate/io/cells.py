@@ -13,12 +13,15 @@ from liftgate.errors import InputError
 # For numbers and dates only: None and NA are real labels.
 MISSING_WORDS = (
     *("", "-", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>"),
-    *("nan", "-nan", "nat", "null", "none", r"\n"),
+    *("nan", "-nan", "nat", "null", "(null)", "[null]", "none", r"\n"),
 )
 # What read_csv takes for empty cells.
 PANDAS_GAPS = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none")
-# What databases, R and pandas write for a missing id. The case counts, as Na and Nan are surnames.
-NULL_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "Null", "null", "None", r"\N")
+# What databases, R, pandas and people write for a missing id. The case counts, as Na and Nan are surnames.
+NULL_WORDS = (
+    *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "Null", "null", "None", r"\N"),
+    *("(null)", "(NULL)", "[NULL]", "-", "–", "—", ".", "?"),
+)
 NO_TEXT = pa.scalar(None, pa.string())
 
 
