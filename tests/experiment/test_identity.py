@@ -260,3 +260,16 @@ def test_an_id_is_not_assumed_against_the_users_word_or_a_pinned_key():
     frame = noise(600).assign(customer_id=ROW)
     for roles in ({"exclude": "Customer_ID"}, {"features": ["customer_id"]}, {"key": ["arm", "x0", "y"]}):
         assert without_id(frame, **roles).roles.id is None
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [("loyalty_id", True), ("Card Number", True), ("RecipientID", True), ("loyalty", False)],
+)
+def test_a_loyalty_card_or_a_recipient_names_the_customer_who_returns(name, found):
+    random = np.random.default_rng(0)
+    who = random.integers(0, 400, 900)
+    frame = pd.DataFrame({name: who * 37, "age": who % 60, "w": random.integers(0, 2, 900), "y": who % 2})
+    data = Experiment(frame, treatment="w", outcome="y")
+    assert (data.roles.id == name) == found
+    assert (pd.Series(data.identity.held_out(0.3)).groupby(who).nunique().max() == 1) == found

@@ -10,10 +10,15 @@ from liftgate.experiment.columns import SAMPLE_ROWS, name_words
 from liftgate.io.values import label_codes
 
 # In order of preference. An order, a session or a row is no unit: a customer has several.
-_UNITS = (
+_PEOPLE = (
     *("customer", "cust", "client", "member", "user", "subscriber", "patient", "person", "contact"),
     *("shopper", "donor", "student", "voter", "player", "lead", "account", "visitor", "household", "device"),
 )
+# Alone, each of these could name a feature, so it counts only as in loyalty_id or card_number.
+_UNITS_IF_MARKED = (
+    *("recipient", "consumer", "buyer", "guest", "profile", "party", "crm", "loyalty", "card"),
+)
+_UNITS = (*_PEOPLE, *_UNITS_IF_MARKED)
 _ID_WORDS = {"id", "uid", "uuid", "guid", "编号"}
 _SERIAL_WORDS = {"key", "no", "nr", "num", "number", "ref", "code", "hash"}
 _SOMEONE_ELSE = {"referrer", "referring", "parent", "agent", "manager", "owner", "sales", "by", "has", "is"}
@@ -43,7 +48,8 @@ def _rank(words: list[str]) -> tuple[int, int] | None:
     if not stem:
         return (len(_UNITS), 0) if _ID_WORDS & {*words} else None
     marked = words[-1] != stem[-1] or words[0] in _ID_WORDS
-    if stem[-1] in _UNITS and (marked or len(words) == 1) and not _SOMEONE_ELSE & {*stem}:
+    bare = len(words) == 1 and stem[-1] in _PEOPLE
+    if stem[-1] in _UNITS and (marked or bare) and not _SOMEONE_ELSE & {*stem}:
         return _UNITS.index(stem[-1]), len(stem) if marked else len(_UNITS)
     return None
 
