@@ -36,6 +36,11 @@ def days(start, count, each=10):
         ["wave 8", "wave 9", "wave 10"],
         ["Q4 2024", "Q1 2025"],
         ["2025-W52", "2026-W01"],
+        ["Q4-25", "Q1-26"],
+        ["crm_11.csv", "crm_12.csv", "crm_01.csv"],
+        ["week 51", "week 52", "week 1", "week 2"],
+        ["wave 9.csv", "wave 10 (1).csv", "wave 11 - Copy.csv"],
+        ["export (1).csv", "export (2).csv"],
     ],
 )
 def test_dates_month_names_and_numbers_give_an_order(names):

@@ -16,12 +16,18 @@ _YEAR_FIRST = re.compile(_YEAR + r"(?:[-_./](\d\d?)(?:[-_./](\d\d?))?|(\d\d)(\d\
 _YEAR_LAST = re.compile(r"(?<![\d])(\d\d?)[-_./](\d\d?)[-_./]" + _YEAR + r"(?!\d)")
 # The numbers after these words count the pieces of one export, or places, and not time.
 _PIECE = re.compile(r"(?<![a-z])(part|shard|chunk|store|region|site)[-_ =]*\d+")
+_COPY = re.compile(r" ?\(\d\d?\)(?=(\.[a-z]+)+$)| - copy(?=\.|$)")  # as a browser or a desktop names a copy
+_QUARTER = re.compile(r"(?<![a-z])([qh][1-4])[-_ ']+(?:fy)?(\d\d)(?!\d)")  # Q4-25
+_CYCLES = (12, 52, 53)  # months and weeks, which start again at 1
 _MONTH_DAYS = 32  # a day is a fraction of a month that stays under 1
 
 
 def name_order(names: Sequence[str]) -> NDArray[np.float64]:
     """A number for each name that rises with time, by dates, month names or numbers; else all 0."""
     texts = [name.casefold() for name in names]
+    originals = [_COPY.sub("", text) for text in texts]
+    # Where only that number differs, it counts the downloads.
+    texts = originals if len(set(originals)) > 1 else texts
     for rule in (calendar_months, _months_without_years, _by_numbers):
         if (order := rule(texts)) is not None and len(set(order)) > 1:
             return np.array(order, dtype=np.float64)
@@ -84,13 +90,22 @@ def _months_without_years(texts: Sequence[str]) -> list[float] | None:
 def _by_numbers(texts: Sequence[str]) -> list[float] | None:
     """Names that differ only in their numbers, as "wave 9" and "wave 10" do. Years lead."""
     stems = [_PIECE.sub("", re.sub(r"(\.[a-z]+)+$", "", text)) for text in texts]
+    stems = [_QUARTER.sub(r"\1 20\2", stem) for stem in stems]
     if len({re.sub(r"\d+", "0", stem) for stem in stems}) != 1 or _YEAR_LAST.search(stems[0]):
         return None
     keys = [tuple(sorted(_numbers(stem), key=lambda number: not 1900 <= number < 2100)) for stem in stems]
     if len(keys[0]) == 1:
-        return [float(key[0]) for key in keys]
+        return _over_new_year([key[0] for key in keys])
     ranks = {key: float(rank) for rank, key in enumerate(sorted(set(keys)))}
     return [ranks[key] for key in keys]
+
+
+def _over_new_year(numbers: Sequence[int]) -> list[float]:
+    """11, 12 and 1 are in that order, as are 52, 1 and 2: an unbroken run through the end of a year."""
+    present = np.unique(numbers)
+    gaps, last = np.flatnonzero(np.diff(present) > 1), int(present[-1])
+    start = present[gaps[0] + 1] if present[0] == 1 and last in _CYCLES and len(gaps) == 1 else 0
+    return [float(number + last * (number < start)) for number in numbers]
 
 
 def _month(text: str) -> int:
