@@ -98,6 +98,25 @@ def test_each_arm_is_learned_and_judged_where_it_ran(plans, offered):
         assert judged.effects[arm].ate_se < 0.08
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("strays", "design"), [(1, "randomized"), (6, "randomized"), (6, "observational")])
+def test_a_few_late_sends_neither_keep_an_arm_on_offer_nor_move_its_effect(strays, design):
+    frame = pd.concat([campaign(0, ["coupon", "sms"]), campaign(1, ["coupon"])], ignore_index=True)
+    frame.loc[len(frame) - strays :, ["w", "y"]] = ["sms", 8.0]
+    roles = {"campaign": "month", "date": "sent", "design": design}
+    overlap = findings(frame, **roles)["positivity.overlap"]
+    assert overlap.status == "pass"
+    assert f"not judged: {strays}." in overlap.message
+    data = experiment(frame, **roles)
+    model = quick().fit(data)
+    assert model.offered == ("coupon",)
+    for name in NAMES:
+        np.testing.assert_allclose(model.estimate(frame, name).uplift.mean(axis=0), [1, 2], atol=0.35)
+    effect = evaluate(data).effects["sms"]
+    assert_holds(effect.ate_interval, 2)
+    assert effect.ate_se < 0.1
+
+
 @pytest.mark.parametrize("last", [["coupon"], ["coupon", "sms"]])
 def test_the_gate_passes_a_good_model_when_an_arm_comes_or_goes(last):
     first = ["coupon", "sms"] if last == ["coupon"] else ["coupon"]
@@ -182,6 +201,17 @@ def test_periods_with_different_splits_are_strata(shares, dropped, roles):
     ratio = findings(frame, **roles)["assignment.ratio"]
     assert "The split changes with" in ratio.message
     assert (ratio.status == "warn") == ("date" not in roles)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("send_id", "S-{:06}"), ("send_id", "{}"), ("customer_id", "C{}")]
+)
+def test_a_serial_shows_a_ramp_whatever_its_name_or_prefix(name, pattern):
+    frame = ramp(STEP).drop(columns="day").sample(frac=1, random_state=0)
+    frame[name] = frame.pop("line").map(pattern.format)
+    data = experiment(frame)
+    assert data.design.cut_by == (name,)
+    assert_holds(evaluate(data).effects["1"].ate_interval, 0.02)
 
 
 def test_a_step_is_found_on_its_day_whatever_the_order_of_the_rows():

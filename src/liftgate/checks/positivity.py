@@ -67,7 +67,8 @@ def check_segments(survey: Survey) -> Finding:
 def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> Finding:
     """Each campaign is judged on its own arms. Both matrices are rows × arms."""
     support, periods = comparable(possible), data.design.periods
-    ran = (count_arms(periods, data.w, len(data.arms)) > 0)[:, 1:]
+    stray = (data.w > 0) & (data.design.planned[np.arange(len(data)), data.w] == 0)
+    ran = (count_arms(periods, np.where(stray, -1, data.w), len(data.arms)) > 0)[:, 1:]
     left_out = ~support.any(axis=1)
     lacking = np.asarray(left_out | (ran[periods] & ~support).any(axis=1))
     weights = own_weights(data, propensity, support)
@@ -101,6 +102,8 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     if lacking.any():
         message = f"{counted}\nThey are left out of that arm's effect, which is the one among the other rows."
         return Finding(name=OVERLAP, status="warn", message=message, remedy=remedy, table=table)
+    if stray.any():
+        worth += f". Rows that got an arm which was not running, and so are not judged: {stray.sum():,}"
     if ran.all():
         return passed(OVERLAP, f"Every row had a chance of every arm. {worth}.", table)
     partly = listing(data.arms[1 + place] for place in np.flatnonzero(~ran.all(axis=0)))

@@ -28,6 +28,8 @@ Mask = NDArray[np.bool_]
 OVERLAP_FLOOR = 1 / 20
 # Rows. In a smaller stratum, such as a matched pair, one unit's arm says much about the others'.
 SMALL_STRATUM = 20
+# Rows. Fewer, at a sliver of their arm's usual share, are late or test sends, and no trial of that arm.
+_STRAY_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +178,22 @@ def _probabilities(data: Experiment, strata: Codes, declared: Mask) -> Floats:
     given = data.declared_propensity
     if given is not None and declared.all():
         return given
-    counts = count_arms(strata, data.w, len(data.arms))
+    counts = _without_strays(count_arms(strata, data.w, len(data.arms)))
     shares: Floats = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).take(strata, axis=0)
     return shares if given is None else np.where(declared[:, None], given, shares)
+
+
+def _without_strays(counts: Codes) -> Codes:
+    """Strata × arms, with 0 for a few rows of a treatment that had given way to others.
+
+    Counted, each of them would weigh as much as hundreds, and keep its arm on offer.
+    """
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    usual = counts.sum(axis=0) / max(counts.sum(), 1)
+    stray = (counts < _STRAY_ROWS) & ~above_floor(shares, usual)
+    stray[:, 0] = False
+    kept = np.where(stray, 0, counts)
+    return np.where(kept[:, 1:].any(axis=1, keepdims=True), kept, counts)
 
 
 def _without(probabilities: Floats, impossible: Mask) -> Floats:

@@ -3,6 +3,7 @@
 Pooling them would take any change of the base rate for an effect.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -27,6 +28,7 @@ _PLACES = 128  # tried at first, so that every stretch between two of them can b
 _EQUAL_PARTS = (2, 8, 32)  # of a campaign: few show a slow drift best, and many a short burst
 _LEAST_ROWS = 30  # in a period: fewer could not give the arms' shares
 _GLANCE = 100  # rows, which spare ids that are no numbers the parsers
+_SERIAL = re.compile(r"([^\W\d]+[-#]?)\d+")
 _RUN = 8  # neighbouring rows, whose likeness shows that a table was sorted
 # The share of variance between such runs, from which a column is taken to follow the arm or the outcome.
 # A ramp from 5% to 95% treated gives 0.83, and a base rate that moves by two standard deviations 0.53.
@@ -62,17 +64,28 @@ def find_periods(
 
 def may_give_order(column: pd.Series, reading: Reading = _READING) -> bool:
     """Whether a column that is no feature holds dates, or numbers that measure nothing, such as a counter."""
-    head = column.iloc[:SAMPLE_ROWS]
-    kind = "date" if head.dtype.kind == "M" else judge(head, reading, dated=True, chosen=True).type
+    head = _without_prefix(column.iloc[:SAMPLE_ROWS])
+    unnamed = head.rename("")  # by its name, order_id would be a category
+    kind = "date" if head.dtype.kind == "M" else judge(unnamed, reading, dated=True, chosen=True).type
     return kind == "date" or (kind == "number" and judge(head, reading, dated=True).type is None)
 
 
 def as_order(column: pd.Series, reading: Reading = _READING) -> pd.Series | None:
     """The column as numbers or as dates; None if it cannot be read as either."""
+    column = _without_prefix(column)
     for parse in (as_dates,) if column.dtype.kind == "M" else (as_numbers, as_dates):
         with suppress(InputError):
             return pd.Series(parse(column, reading), column.index, name=column.name)
     return None
+
+
+def _without_prefix(column: pd.Series) -> pd.Series:
+    """A serial such as S-000123 as its number. Any other column as it is."""
+    head = [str(value) for value in column.iloc[:_GLANCE].dropna()]
+    prefixes = {found and found[1] for found in map(_SERIAL.fullmatch, head)}
+    if len(prefixes) != 1 or not (prefix := prefixes.pop()):
+        return column
+    return column.astype("str").str.removeprefix(prefix)
 
 
 def _orders(data: Experiment) -> Iterator[tuple[str, Floats]]:
