@@ -142,12 +142,12 @@ checks:
 gate:
   # With `manual`, a challenger that passes waits for `liftgate promote`.
   approval: automatic
-  # The chance, over all retries together, of promoting a model that is no better.
+  # The chance, over all tries until a promotion, of promoting a model that is no better.
   alpha: 0.05
-  # A challenger with this share of new training rows need only match the champion; null turns that off.
-  refresh_share: 0.2
-  # How much such a refresh may, at worst, fall short of the champion, as a share of its own gain.
-  margin: 0.25
+  # With no champion, `best` sends the arm of highest estimated net value; `proven`, one shown to pay.
+  fallback: best
+  # With more than this share of new rows, a challenger need only not look worse; null turns that off.
+  refresh_share: 0.0
   # The days of data on which health is tested. Without a date column, the last campaign is used.
   recent_days: 30
   # The chance, at each check, of retiring a champion that does no harm; null never retires one.

@@ -5,9 +5,9 @@ import pandas as pd
 
 from liftgate import Experiment, UpliftModel
 from liftgate.evaluation.run import evaluate_run
-from liftgate.experiment.identity import in_holdout
 from liftgate.gate.decision import decide
-from liftgate.gate.gather import gather_evidence
+from liftgate.gate.gather import Champion, gather_evidence
+from liftgate.gate.proof import gather_proof
 from liftgate.gate.spending import next_attempt
 from liftgate.params.project import Params
 
@@ -30,15 +30,21 @@ def quick_fit(train, seed=0):
     return UpliftModel(seed=seed, learners=["t"], outcomes="linear").fit(train)
 
 
-def gate(data, champion=None, *, challenger=None, share=0.3, **settings):
-    """The evidence about a challenger, by default one trained on `data`, and the decision."""
+def version(data, fit=quick_fit):
+    """What a run on `data` would register."""
+    return Champion(fit(data), fit(data.split()[0]))
+
+
+def gate(data, champion=None, *, fit=quick_fit, last=None, findings=(), **settings):
+    """The evidence about a challenger that `fit` trains on `data`, and the decision on a first try."""
     roles = {"treatment": data.roles.treatment, "outcome": data.roles.outcome}
     params = Params(name="test", data={"path": "", "features": [], **roles}, **settings)
-    held_out = in_holdout(data.unit_hashes, share)
-    challenger = challenger or quick_fit(data.take(~held_out), params.seed)
-    run = evaluate_run(data, held_out, challenger, params)
-    evidence = gather_evidence(data, held_out, run, challenger, champion, params)
-    return evidence, decide(evidence, [], True, next_attempt(None, "", data.row_hashes), params.gate)
+    held_out = data.identity.held_out(params.holdout.share)
+    run = evaluate_run(data, held_out, fit(data.take(~held_out)), params)
+    if isinstance(champion, UpliftModel):
+        champion = Champion(champion, champion)
+    evidence = gather_evidence(data, run, gather_proof(data, run, fit, params), champion, params, last)
+    return evidence, decide(evidence, findings, True, next_attempt(None, "", data.row_hashes), params.gate)
 
 
 def failed(decision):

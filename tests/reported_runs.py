@@ -10,7 +10,8 @@ from liftgate.diagnostics import check_overlap
 from liftgate.evaluation.run import evaluate_run
 from liftgate.experiment.identity import in_holdout
 from liftgate.gate.decision import decide
-from liftgate.gate.gather import gather_evidence
+from liftgate.gate.gather import Champion, gather_evidence
+from liftgate.gate.proof import gather_proof
 from liftgate.gate.spending import next_attempt
 from liftgate.params.project import Params
 from liftgate.registry.ledger import Entry, Ledger
@@ -60,12 +61,15 @@ def run_on(data, *, champion=None, learners=("s", "t"), outcomes="additive", **s
         return Run(blocked, None)
 
     held_out, version = in_holdout(data.unit_hashes, params.holdout.share), 2 if champion else 1
-    model = UpliftModel(learners=learners, outcomes=outcomes).fit(
-        data.take(~held_out), waive=params.checks.waive
-    )
+
+    def fit(rows):
+        return UpliftModel(learners=learners, outcomes=outcomes).fit(rows, waive=params.checks.waive)
+
+    model = fit(data.take(~held_out))
     evaluated = evaluate_run(data, held_out, model, params)
-    evidence = gather_evidence(data, held_out, evaluated, model, champion, params)
-    gate = decide(evidence, findings, True, next_attempt(None, "", data.row_hashes[held_out]), params.gate)
+    proof, in_place = gather_proof(data, evaluated, fit, params), champion and Champion(champion, champion)
+    evidence = gather_evidence(data, evaluated, proof, in_place, params)
+    gate = decide(evidence, findings, True, next_attempt(None, "", data.row_hashes), params.gate)
     summary = Summary(
         decision="promoted" if gate.promote else "rejected",
         reasons=gate.reasons,

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from liftgate import migrations, storage
 from liftgate.causal.model import Trained
 from liftgate.errors import InputError
+from liftgate.gate.evidence import LastRun
 from liftgate.gate.spending import AlphaSpending
 from liftgate.params.project import Params
 from liftgate.pipeline.candidate import Receipt
@@ -16,7 +17,7 @@ from liftgate.registry.pyfunc_load import ServingSettings
 from liftgate.report.summary import Summary
 from liftgate.storage.names import NAMES, stored_names
 
-ROOTS = (Trained, Params, ServingSettings, Ledger, AlphaSpending, Receipt, Summary)
+ROOTS = (Trained, Params, ServingSettings, Ledger, AlphaSpending, LastRun, Receipt, Summary)
 
 
 def stored_classes(annotations=ROOTS, found=None):

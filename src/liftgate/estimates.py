@@ -31,6 +31,15 @@ class Estimates:
             self.arms, self.uplift[rows], self.baseline[rows], self.supported[rows], self.sign, by_arm
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        """One part's units after another's. All have the same arms."""
+        arrays = (
+            [getattr(part, name) for part in parts] for name in ("uplift", "baseline", "supported_by_arm")
+        )
+        uplift, baseline, support = map(np.concatenate, arrays)
+        return cls(parts[0].arms, uplift, baseline, np.asarray(support.any(axis=1)), parts[0].sign, support)
+
     def only(self, arms: Sequence[str]) -> "Estimates":
         """For some of the arms, in the order given."""
         if tuple(arms) == self.arms:

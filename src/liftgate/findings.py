@@ -17,6 +17,7 @@ class Finding(BaseModel):
     message: str  # what was seen, the limit, and why it matters
     remedy: str = ""
     waived: str | None = None  # the reason that params give; a waived failure has the status "warn"
+    waits: bool = False  # a warning that only a person can settle: promotion waits, as for approval
     table: tuple[dict[str, str | int | float | None], ...] = ()  # the evidence, as rows
 
     def __str__(self) -> str:

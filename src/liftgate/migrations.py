@@ -20,6 +20,12 @@ def _model_from_1(stored: Document) -> None:
 
 def _params_from_1(params: Document) -> None:
     """Sets the keys whose default is wrong for an existing project. `run` writes them into its file."""
+    gate = params.setdefault("gate", {})
+    if isinstance(gate, dict):
+        gate.setdefault("fallback", "proven")  # so that no upgrade starts to spend money
+        gate.pop("margin", None)
+        if gate.get("refresh_share") == 0.2:  # the old default, which `init` wrote out
+            gate["refresh_share"] = 0.0
 
 
 # A kind's first step leads from format 1 to format 2, and so on.

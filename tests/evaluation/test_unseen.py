@@ -55,12 +55,12 @@ def test_the_gate_asks_the_champion_only_about_rows_that_are_new_to_it(trained, 
         frame = CHANGES[change](frame)
     data, asked = experiment(frame, **roles), []
 
-    def estimate(part):
+    def estimate(part, time):
         asked.extend(part.index)
-        return UpliftModel.estimate(champion, part)
+        return UpliftModel.estimate(champion, part, time=time)
 
     monkeypatch.setattr(champion, "estimate", estimate)
-    evidence, _ = gate(data, champion, share=share, seed=seed)
+    evidence, _ = gate(data, champion, holdout={"share": share}, seed=seed)
 
     assert asked
     assert not set(asked) & set(rows)

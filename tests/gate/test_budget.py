@@ -7,7 +7,7 @@ from gated import experiment, trial
 from liftgate.estimates import Estimates
 from liftgate.evaluation.sample import cross_fit_sample
 from liftgate.evaluation.scored import ScoredModel
-from liftgate.gate.gather import standing
+from liftgate.gate.gather import against_baselines
 from liftgate.params.targeting import TargetingParams
 
 ROWS = 2_000
@@ -24,7 +24,7 @@ def test_a_perfect_model_is_not_called_harmful_when_its_few_rows_hold_no_event()
     runs, covered, condemned = 80, 0, 0
     for seed in range(runs):
         entry, effect = oracle(seed, 0.01, budget=40)
-        found = standing(entry)
+        found = against_baselines(entry)
         covered += found.over_nobody.low <= np.sort(effect)[-40:].sum() / ROWS <= found.over_nobody.high
         condemned += found.over_arms["1"].below()
     assert covered / runs > 0.95 - 3 * np.sqrt(0.95 * 0.05 / runs)
@@ -33,5 +33,5 @@ def test_a_perfect_model_is_not_called_harmful_when_its_few_rows_hold_no_event()
 
 @pytest.mark.parametrize("limits", [{"budget": 10}, {"spend": 0.1, "cost": 0.01}])
 def test_limits_that_reach_none_of_the_rows_show_no_difference(limits):
-    found = standing(oracle(0, 0.2, audience=100_000, **limits)[0])
+    found = against_baselines(oracle(0, 0.2, audience=100_000, **limits)[0])
     assert found.over_arms["1"].estimate == found.over_nobody.estimate == 0

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from gated import experiment, failed, gate, quick_fit, trial
+from gated import experiment, failed, gate, quick_fit, trial, version
 
-from liftgate.gate.evidence import Evidence, Unusable
+from liftgate.gate.evidence import Evidence, LastRun, Unusable
 
 
 def month(number, rows=4_000, **effect):
@@ -18,7 +18,7 @@ def dated(*months, **roles):
 
 @pytest.fixture(scope="module")
 def champion():
-    return quick_fit(dated(month(1)).split()[0])
+    return version(dated(month(1)))
 
 
 def test_a_first_model_is_promoted_for_a_real_ranking():
@@ -30,7 +30,9 @@ def test_a_first_model_is_promoted_for_a_real_ranking():
 
 @pytest.mark.parametrize(("average", "cost", "treats"), [(0.1, 0, True), (0, 0, False), (0.1, 0.2, False)])
 def test_with_nothing_to_target_the_fallback_treats_all_only_if_that_pays(average, cost, treats):
-    evidence, decision = gate(dated(month(1, average=average, slope=0)), targeting={"cost": cost})
+    evidence, decision = gate(
+        dated(month(1, average=average, slope=0)), targeting={"cost": cost}, gate={"fallback": "proven"}
+    )
     assert "gain" in failed(decision)
     assert (evidence.untargeted.arm == "1") == (decision.fallback.sends == ("1",)) == treats
 
@@ -39,39 +41,75 @@ def test_the_same_model_again_does_not_replace_itself(champion):
     evidence, decision = gate(dated(month(1)), champion)
     assert failed(decision) == ["champion"]
     assert (evidence.champion.auuc.estimate, evidence.champion.new_share) == (0, 0)
-    assert decision.health.status == "pass"
+    assert decision.health.status == "not_testable"
 
 
-def test_six_times_the_data_often_refreshes_a_champion_that_it_cannot_be_shown_to_beat():
+def test_any_new_campaign_mostly_refreshes_the_champion_and_spends_no_try():
     decisions = []
     for number in range(1, 9):
-        first = month(number, 1_000)
-        evidence, decision = gate(dated(first, month(number + 1, 5_000)), quick_fit(dated(first).split()[0]))
-        assert evidence.champion.new_share == pytest.approx(5 / 6, abs=0.02)
+        old = [month(number, 6_000), month(number + 1, 6_000)]
+        evidence, decision = gate(dated(*old, month(number + 2, 1_000)), version(dated(*old)))
+        assert evidence.champion.new_share == pytest.approx(1 / 13)
+        assert evidence.champion.rows == pytest.approx(300, abs=60)
         decisions.append(decision)
-    assert sum(decision.promote and decision.refresh for decision in decisions) >= 3
+    assert sum(decision.promote for decision in decisions) >= 5  # five in six are expected
+    assert not any(decision.spends for decision in decisions)
+
+
+def test_an_export_that_lost_most_rows_is_no_refresh():
+    old, new = month(1, 40_000), month(2, 40_000)
+    data = dated(old[::20], new[::20])
+    evidence, decision = gate(data, version(dated(old)), last=LastRun(rows=40_000))
+    assert (evidence.champion.shrunk, failed(decision)) == (True, ["champion"])
+
+
+def test_health_is_tested_on_returning_customers_too(champion):
+    again = month(2).assign(id=month(1)["id"])
+    assert gate(dated(month(1), again), champion)[0].recent.champion.rows == 4_000
 
 
 def test_a_champion_with_the_right_ranking_and_wrong_signs_is_replaced():
     hopeful = quick_fit(dated(month(1, average=0.3, slope=0.2)).split()[0])
-    evidence, decision = gate(dated(month(2, 8_000, average=-0.05)), hopeful, gate={"refresh_share": None})
+    data, doubted = dated(month(2, 8_000, average=-0.05)), LastRun(doubted_at=0)
+    evidence, decision = gate(data, hopeful, last=doubted, gate={"refresh_share": None})
     assert not evidence.champion.auuc.above()
     assert decision.promote
 
 
-def test_a_champion_is_retired_in_the_month_that_the_effect_reverses(champion):
-    data = dated(month(1), month(2), month(3), month(5, average=-0.1, slope=-0.25))
-    evidence, decision = gate(data, champion)
-    assert (decision.promote, decision.retire_champion) == (False, True)
-    assert evidence.recent.champion.rows == 4_000
-    assert decision.fallback.uplift["1"] < 0
-    # The old rows would still carry a model like it through the gate.
-    assert failed(gate(data)[1]) == ["value"]
+def test_a_reversal_is_doubted_once_and_believed_when_a_second_campaign_agrees(champion):
+    reversed_months = [month(number, average=-0.1, slope=-0.25) for number in (2, 3)]
+    evidence, decision = gate(dated(month(1), reversed_months[0]), champion)
+    assert (decision.doubted, decision.promote, decision.retire_champion) == (True, False, False)
+    assert (evidence.recent.champion.rows, decision.health.status) == (4_000, "warn")
+    assert "data is in doubt" in decision.reasons[0]
+    _, decision = gate(dated(month(1), *reversed_months), champion, gate={"approval": "manual"})
+    assert (decision.doubted, decision.retire_champion, decision.fallback.sends) == (False, True, ())
 
 
-def test_an_export_with_shuffled_outcomes_leaves_the_champion_in_place(champion):
-    frame = pd.concat([month(1), month(3)])
-    _, decision = gate(dated(frame.assign(y=np.random.default_rng(0).permutation(frame["y"]))), champion)
+@pytest.mark.parametrize("months", [(1, 2), (2,)], ids=["cumulative", "overwritten"])
+def test_a_whole_export_with_swapped_arms_changes_nothing_until_a_later_one_agrees(champion, months):
+    def swapped(shift):
+        frame = pd.concat([month(number + shift) for number in months])
+        return dated(frame.assign(w=1 - frame["w"]))
+
+    evidence, decision = gate(swapped(0), champion)
+    assert (decision.doubted, decision.promote, decision.retire_champion) == (True, False, False)
+    last = LastRun().after(evidence, decision.doubted)
+    assert gate(swapped(0), champion, last=last)[1].doubted
+    assert gate(swapped(1), champion, last=last)[1].promote
+
+
+def test_a_champion_is_retired_when_its_sends_stop_paying(champion):
+    data = dated(month(1), month(2, 12_000, average=0, slope=0))
+    _, decision = gate(data, champion, targeting={"cost": 0.08}, gate={"approval": "manual"})
+    assert (decision.doubted, decision.retire_champion, decision.fallback.sends) == (False, True, ())
+
+
+@pytest.mark.parametrize("cost", [0, 0.08])
+def test_an_export_with_shuffled_outcomes_leaves_the_champion_in_place(champion, cost):
+    frame = pd.concat([month(1), month(3, 12_000)])
+    shuffled = dated(frame.assign(y=np.random.default_rng(0).permutation(frame["y"])))
+    _, decision = gate(shuffled, champion, targeting={"cost": cost})
     assert (decision.promote, decision.retire_champion) == (False, False)
 
 
@@ -115,17 +153,17 @@ def test_health_is_tested_on_the_campaign_that_is_new_to_the_champion_whatever_i
     def table(waves):
         return experiment(pd.concat(waves).drop(columns="day").sort_values("wave"), campaign="wave")
 
-    evidence, decision = gate(table(waves), quick_fit(table(waves[:2]).split()[0]))
+    evidence, decision = gate(table(waves), version(table(waves[:2])))
     assert evidence.recent.champion.rows == 4_000
-    assert decision.retire_champion
+    assert decision.health.status != "pass"
 
 
 def test_health_is_tested_on_the_rows_that_a_cumulative_export_has_gained():
     old = trial(30_000)
     grown = experiment(pd.concat([old, trial(4_000, 1, first_id=100_000, **REVERSED)]))
-    evidence, decision = gate(grown, quick_fit(experiment(old).split()[0]))
-    assert evidence.recent.champion.rows == pytest.approx(2_800, abs=120)
-    assert decision.retire_champion
+    evidence, decision = gate(grown, version(experiment(old)))
+    assert evidence.recent.champion.rows == 4_000
+    assert decision.doubted
 
 
 @pytest.mark.parametrize("day", ["2062-01-15", "2025-06-15"], ids=["mistyped year", "small later send"])
@@ -133,4 +171,4 @@ def test_a_few_late_rows_do_not_hide_a_reversal(champion, day):
     stray = month(4, 30).assign(day=pd.Timestamp(day))
     evidence, decision = gate(dated(month(1), month(3, **REVERSED), stray), champion)
     assert evidence.recent.champion.rows >= 4_000
-    assert decision.retire_champion
+    assert decision.health.status != "pass"

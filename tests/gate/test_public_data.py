@@ -15,7 +15,7 @@ def hillstrom(folder, outcome="visit", without=None):
 
 
 def first_decision(data):
-    return gate(data, challenger=UpliftModel().fit(data.split()[0]))[1]
+    return gate(data, fit=lambda rows: UpliftModel().fit(rows))[1]
 
 
 @pytest.mark.parametrize(

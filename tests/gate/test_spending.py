@@ -32,18 +32,22 @@ def test_the_same_challenger_on_the_same_rows_spends_nothing():
 
 
 @pytest.mark.parametrize(
-    ("later", "attempt"),
-    [((0, 18_000), 2), ((0, 22_000), 1), ((3_500, 13_500), 2), ((6_500, 16_500), 1), ((0, 2_000), 2)],
+    ("later", "is_a_try"),
+    [
+        ((0, 11_000), False),
+        ((0, 14_000), True),
+        ((1_000, 11_000), False),
+        ((3_000, 13_000), True),
+        ((0, 6_000), True),
+    ],
 )
-def test_the_count_restarts_when_half_of_the_holdout_is_new(later, attempt):
-    assert attempts(("a", rows(0, 10_000)), ("b", rows(*later)))[-1].attempt == attempt
+def test_with_the_same_settings_a_try_needs_a_fifth_of_the_rows_to_change(later, is_a_try):
+    found = attempts(("a", rows(0, 10_000)), ("a", rows(*later)))[-1]
+    assert (found.changed_share is None, found.spent) == (is_a_try, 1 + is_a_try)
 
 
-def test_new_rows_are_counted_from_the_first_attempt():
-    found = attempts(*(("a", rows(0, size)) for size in (1_000, 1_400, 1_800, 2_200, 2_600)))
-    assert [each.attempt for each in found] == [1, 2, 3, 1, 2]
-
-
-@pytest.mark.parametrize("size", [10, 50])
-def test_shrinking_the_holdout_buys_no_restart(size):
-    assert attempts(("a", rows(0, 100_000)), ("b", rows(0, 100 * size)))[-1].attempt == 2
+def test_two_years_of_daily_runs_make_few_tries_and_never_restart_the_count():
+    found = attempts(*(("a", rows(20 * max(day - 365, 0), 20 * day)) for day in range(90, 820)))
+    counts = [each.spent for each in found]
+    assert counts == sorted(counts)
+    assert 10 <= counts[-1] <= 15  # six while the table grows fourfold, and five a year after that

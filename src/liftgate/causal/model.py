@@ -35,7 +35,7 @@ from liftgate.params.model import LEARNERS, ModelParams
 from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.distribution import ScoreDistribution, distribution_rows
 from liftgate.policy.policy import Policy
-from liftgate.regression.arrays import Mask, thinned
+from liftgate.regression.arrays import Floats, Mask, thinned
 
 UNITS_FILE = "units.npz"
 
@@ -110,15 +110,20 @@ class UpliftModel:
         params = self.params or ModelParams(seed=self.seed)
         training = TrainingSet(data, params.seed)
         refuse_unsafe(data, parse(ChecksParams, {"waive": waive or {}}, "fit"), training.encoder)
+        vars(self).update(vars(self.fitted(training, params, self.learners)))
+        return self
+
+    @classmethod
+    def fitted(cls, training: TrainingSet, params: ModelParams, names: Sequence[str] = LEARNERS) -> Self:
+        """The four steps of a fit, on rows that have passed the checks."""
         propensity = fit_propensity(training, params.propensity)
         outcomes = fit_outcomes(training, propensity, params.outcomes)
         learners = {
             name: fit_learner(name, training, propensity, outcomes, getattr(params.learners, name))
-            for name in self.learners
+            for name in names
         }
         stack = fit_stack(training, propensity, outcomes, learners, params.stack)
-        vars(self).update(vars(self.assemble(training, propensity, outcomes, learners, stack, params)))
-        return self
+        return cls.assemble(training, propensity, outcomes, learners, stack, params)
 
     @classmethod
     def assemble(
@@ -156,7 +161,12 @@ class UpliftModel:
         return model
 
     def estimate(
-        self, frame: pd.DataFrame | Experiment, learner: str = STACK, *, today: date | None = None
+        self,
+        frame: pd.DataFrame | Experiment,
+        learner: str = STACK,
+        *,
+        today: date | None = None,
+        time: Floats | None = None,
     ) -> Estimates:
         """Each unit's uplift by arm, its baseline, and whether each arm was tried on units like it.
 
@@ -164,6 +174,7 @@ class UpliftModel:
             frame: The units, with the model's features.
             learner: The stack, or one of `learners`.
             today: The day that a row with no date is scored on, where date features count back from it.
+            time: Each row's place on the experiment's clock, to judge it as of then. By default, the newest.
         """
         if learner not in (*self.learners, STACK):
             raise InputError(
@@ -171,7 +182,9 @@ class UpliftModel:
             )
         return self._estimate(frame, [learner], today)[learner]
 
-    def estimate_each(self, frame: pd.DataFrame | Experiment) -> dict[str, Estimates]:
+    def estimate_each(
+        self, frame: pd.DataFrame | Experiment, *, time: Floats | None = None
+    ) -> dict[str, Estimates]:
         """The estimates of every learner, and last of the stack."""
         return self._estimate(frame, [*self.learners, STACK])
 

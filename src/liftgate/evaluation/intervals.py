@@ -2,10 +2,12 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.special import stdtr, stdtrit
 
 TAIL = 0.025  # on each side of a 95% interval
+POWER = 0.8  # the convention for planning an experiment
 
 
 class Result(BaseModel):
@@ -47,8 +49,19 @@ class Interval(Result):
     def times(self, factor: float) -> Self:
         return self.of(self.estimate * factor, self.se * abs(factor), self.df)
 
+    def rows_to_show(self, size: float, level: float, rows: int) -> int:
+        """How many rows would show a truth of `size` four times in five, if these are `rows`. Two digits."""
+        needed = critical_value(level, self.df) + critical_value(1 - POWER, self.df)
+        return int(float(f"{rows * (needed * self.se / size) ** 2:.1e}"))
+
+    def at(self, level: float) -> str:
+        """With the interval that lies above zero exactly when a one-sided test at `level` passes."""
+        reach, digits = self.se * critical_value(level, self.df), 2 - int(np.log10(min(2 * level, 0.5)))
+        low, high = signed(self.estimate - reach), signed(self.estimate + reach)
+        return f"{signed(self.estimate)} ({round(100 - 200 * level, digits - 2):g}% interval {low} to {high})"
+
     def __str__(self) -> str:
-        return f"{signed(self.estimate)} (95% interval {signed(self.low)} to {signed(self.high)})"
+        return self.at(TAIL)
 
 
 def critical_value(level: float, df: float) -> float:

@@ -36,10 +36,6 @@ class Holdout:
     audience: int  # the units in one campaign that may be treated
     estimates: Estimates  # the challenger's
 
-    def sample(self, data: Experiment, params: Params) -> EvaluationSample:
-        sample = sample_of(data, params.targeting, self.rows, self.propensity, self.means)
-        return replace(sample, audience=self.audience, eligible=None)
-
 
 @dataclass(frozen=True)
 class RunEvaluation:
@@ -49,6 +45,13 @@ class RunEvaluation:
     @property
     def fallback(self) -> AverageEffects:
         return self.evaluation.fallback
+
+    def sample(self, data: Experiment, params: Params) -> EvaluationSample | None:
+        """The held-out rows that may be treated, with their AIPW scores."""
+        if (holdout := self.holdout) is None:
+            return None
+        sample = sample_of(data, params.targeting, holdout.rows, holdout.propensity, holdout.means)
+        return replace(sample, audience=holdout.audience, eligible=None)
 
     def save(self, folder: Path) -> None:
         write_json(folder / RESULTS_FILE, self.evaluation.model_dump(mode="json"))
@@ -85,7 +88,7 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         evaluation = summarize(data, whole, {}, params.report.by, notices=[notice])
         return RunEvaluation(evaluation.model_copy(update=extras), None)
 
-    each = model.estimate_each(data.frame.iloc[sample.rows])
+    each = model.estimate_each(data.frame.iloc[sample.rows], time=data.clock.time[sample.rows])
     entries = {name: ScoredModel(sample, estimates.only(sample.offered)) for name, estimates in each.items()}
     challenger = entries[CHALLENGER]
     pairs = [(CHALLENGER, name) for name in entries if name != CHALLENGER]

@@ -22,6 +22,7 @@ EXPORT_DAY = "liftgate_export_day"
 ARRIVAL = "liftgate_arrival"
 
 PERIOD_DAYS = 30  # most teams send about one campaign a month
+_PAUSE_DAYS = 15  # without a send; weekly and fortnightly sends have shorter gaps
 STRAY_DATES = 20  # so few rows, perhaps with a mistyped year, do not say when the data ends
 _ZONE_DAYS = 1  # a row may be dated in a time zone that is a day ahead of the machine's
 _FAR_DAYS = 15 * YEAR_DAYS  # longer than any history of campaigns, and shorter than 2026 typed as 2062
@@ -93,18 +94,19 @@ class Clock:
         named = f"the last campaign ({self.campaign_names[codes[0]]!r})" if len(codes) == 1 else None
         return named or "the last campaigns", self.newest
 
-    def recent(self, days: int, trained: Mask, trainable: Mask) -> tuple[str, Mask]:
-        """As `latest`, among the campaigns that are new to a model, if any are.
-
-        It was `trained` on some of the `trainable` rows, which are those outside the holdout.
-        """
-        name, latest = self.latest(days)
-        count = len(self.campaign_names)
+    def newer(self, trained: Mask, trainable: Mask) -> Mask:
+        """The rows of the campaigns that are new to a model, which was `trained` on some `trainable` rows."""
         known, could = (
-            np.bincount(self.campaign[trainable & rows], minlength=count) for rows in (trained, True)
+            np.bincount(self.campaign[trainable & rows], minlength=len(self.campaign_names))
+            for rows in (trained, True)
         )
         # By a majority, since rows without an id may match by chance, and a few may have been corrected.
-        new = (2 * known < could)[self.campaign]
+        return np.asarray((2 * known < could)[self.campaign])
+
+    def recent(self, days: int, trained: Mask, trainable: Mask) -> tuple[str, Mask]:
+        """As `latest`, among the `newer` campaigns if there are any."""
+        name, latest = self.latest(days)
+        new, count = self.newer(trained, trainable), len(self.campaign_names)
         if not new.any():
             # In a cumulative export with no order, new held-out rows cannot be told from old ones.
             added = trainable & ~trained
@@ -232,10 +234,15 @@ def _fill_gaps(days: Days, codes: NDArray[np.intp], count: int, export_days: pd.
 
 
 def _periods(time: Days, end: float) -> tuple[NDArray[np.intp], list[str]]:
-    back = (np.maximum(end - time, 0) // PERIOD_DAYS).astype(np.intp)
-    present = np.bincount(back) > 0
-    ends = (_EPOCH + timedelta(end - PERIOD_DAYS * int(period)) for period in np.flatnonzero(present))
-    return (np.cumsum(present) - 1)[back], [f"the {PERIOD_DAYS} days to {day}" for day in ends]
+    """Counted back from the newest day. A pause also ends a period, so monthly sends never share one."""
+    day_of, days = pd.factorize(np.minimum(time, end).astype(np.int64), sort=True)
+    ends: list[int] = []
+    period = np.empty(len(days), dtype=np.intp)
+    for place in reversed(range(len(days))):
+        if not ends or days[place] <= ends[-1] - PERIOD_DAYS or days[place + 1] - days[place] >= _PAUSE_DAYS:
+            ends.append(int(days[place]))
+        period[place] = len(ends) - 1
+    return period[day_of], [f"the {PERIOD_DAYS} days to {_EPOCH + timedelta(day)}" for day in ends]
 
 
 def _newest(time: Days, last: Mask, dated: bool) -> Mask:

@@ -135,7 +135,7 @@ class Experiment:
             w=w,
             y=y,
             reading=reading,
-            binary=bool(((y == 0) | (y == 1) | np.isnan(y)).all()),
+            binary=_is_binary(y),
         )
 
     def __len__(self) -> int:
@@ -233,6 +233,12 @@ class Experiment:
             **kept,
         )
 
+    def with_outcome(self, y: NDArray[np.float64]) -> Self:
+        """The same rows, with the same identity and design, and `y` in place of the outcome."""
+        owners = {name: getattr(self, name) for name in (*_ROW_OWNERS, "campaign_size")}
+        frame, binary = self.frame.assign(**{self.roles.outcome: y}), _is_binary(y)
+        return self._replace(frame=frame, y=y, binary=binary, **owners)
+
     def split(self, share: float = 0.3) -> tuple[Self, Self]:
         """Training rows and holdout. A unit keeps its side when rows are added or reordered."""
         if not 0 < share < 1:
@@ -254,6 +260,10 @@ class Experiment:
         other = object.__new__(type(self))
         vars(other).update({field.name: getattr(self, field.name) for field in fields(self)} | changes)
         return other
+
+
+def _is_binary(y: NDArray[np.float64]) -> bool:
+    return bool(((y == 0) | (y == 1) | np.isnan(y)).all())
 
 
 def _choose_features(

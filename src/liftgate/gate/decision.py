@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from liftgate.evaluation.intervals import TAIL, Interval, Result
 from liftgate.findings import Finding
 from liftgate.gate import wording
-from liftgate.gate.evidence import Evidence, PairedComparison, Unusable
-from liftgate.gate.health import HEALTH, champion_health, supported_fallback
+from liftgate.gate.evidence import Evidence, GainTest, PairedComparison, Unusable
+from liftgate.gate.fallback import choose_fallback
+from liftgate.gate.health import HEALTH, champion_health, doubts_the_data
 from liftgate.gate.spending import AlphaSpending
 from liftgate.params.gate import GateParams
 from liftgate.policy.untargeted import AverageEffects
+
+_LOOKS_WORSE = -1.0  # a paired z-score; an equal model falls below it once in six, and waits one campaign
+_PROMISING = 1.0  # the z-score from which it is worth saying how many rows might settle a test
 
 
 class Condition(Result):
@@ -17,14 +21,14 @@ class Condition(Result):
     passed: bool
     reason: str  # in plain words, with its numbers
     remedy: str = ""
-    rows_needed: int | None = None  # about how large a table would settle a test that fell short
+    rows_needed: int | None = None  # the table that would settle a test, if the estimate is right
 
 
 class Decision(Result):
     promote: bool
     awaiting_approval: bool  # every condition holds, and a person has the last word
     retire_champion: bool
-    refresh: bool  # it passed by matching the champion on newer data, not by beating it
+    refresh: bool  # it passed by not looking worse than the champion on changed data, not by beating it
     attempt: int
     level: float  # of this attempt's one-sided tests
     conditions: tuple[Condition, ...]
@@ -34,6 +38,8 @@ class Decision(Result):
     health: Finding
     fallback: AverageEffects  # what scoring uses while there is no champion
     fallback_reason: str
+    doubted: bool = False  # the data contradicts the champion, and nothing changes until more data agrees
+    spends: bool = True  # whether this run counts as a try
 
 
 def decide(
@@ -43,100 +49,116 @@ def decide(
     spending: AlphaSpending,
     params: GateParams,
 ) -> Decision:
-    level = spending.level(params.alpha)
-    checks = _no_check_failed(findings)
+    findings = [finding for finding in findings if finding.name != HEALTH]
+    # Once targeting is proven, keeping it fresh spends nothing: no refresh can promote a first model.
+    refreshing = _may_refresh(evidence, params)
+    if refreshing:
+        spending = spending.model_copy(update={"attempt": 1, "changed_share": None})
+    level, health = spending.level(params.alpha), champion_health(evidence, params)
+    doubted = doubts_the_data(evidence, health)
     conditions = (
-        checks,
-        _beats_no_targeting(evidence, level),
-        _beats_the_champion(evidence, level, params),
+        _data_is_trusted(findings, evidence, doubted),
+        _targeting_pays(evidence, spending, level),
+        _matches_the_champion(evidence, level, refreshing),
         _loses_no_value(evidence),
         _reproduces_its_predictions(reproduces),
     )
-    passed = all(condition.passed for condition in conditions)
-    promote = passed and params.approval == "automatic"
+    trusted, failed = conditions[0].passed, [condition for condition in conditions if not condition.passed]
+    questions = [finding for finding in findings if finding.waits]
+    promote = not failed and not questions and params.approval == "automatic"
+    waiting = not failed and not promote
+    # Data that is in doubt can neither condemn a champion nor start a send.
+    retire = health.status == "fail" and trusted and not questions and not promote
+    settled = trusted and evidence.randomized and not questions and not waiting
+    fallback = choose_fallback(evidence, unproven=settled and params.fallback == "best", prefer_recent=retire)
+    if doubted:
+        health = health.model_copy(update={"status": "warn", "remedy": wording.CHECK_THE_EXPORT})
 
-    health = champion_health(evidence, params)
-    # Data that failed a check cannot be trusted to condemn a champion either.
-    retire = health.status == "fail" and checks.passed and not promote
-    fallback, fallback_reason = supported_fallback(evidence, prefer_recent=retire)
-
-    failed = [condition for condition in conditions if not condition.passed]
-    reasons = [condition.reason for condition in failed or conditions[1:4]]
-    # Losing to the champion is the normal state of things, so any other remedy comes first.
-    remedies = [condition.remedy for condition in sorted(failed, key=lambda c: c.name == "champion")]
-    if spending.attempt > 1:
+    # Nothing that was measured on doubted data is worth reading.
+    reasons = [condition.reason for condition in (failed[:1] if doubted else failed or conditions[1:4])]
+    reasons += [wording.question(finding) for finding in questions]
+    if spending.attempt > 1 and spending.changed_share is None:
         reasons.append(wording.retries(spending.attempt, level))
-    if retire or health.status == "warn":
+    if retire or (health.status == "warn" and not doubted):
         reasons.append(health.message)
     if not promote and (retire or evidence.champion is None):
-        reasons.append(fallback_reason)
+        reasons.append(fallback.reason)
+    # Losing to the champion is the normal state of things, so any other remedy comes first.
+    remedies = [condition.remedy for condition in sorted(failed, key=lambda c: c.name == "champion")]
     return Decision(
         promote=promote,
-        awaiting_approval=passed and not promote,
+        awaiting_approval=waiting,
         retire_champion=retire,
-        refresh=passed
-        and isinstance(evidence.champion, PairedComparison)
-        and not _superior(evidence.champion, level),
+        refresh=not failed and refreshing and not _superior(evidence, level),
         attempt=spending.attempt,
         level=level,
         conditions=conditions,
         reasons=reasons,
-        next_step=wording.next_step(evidence, promote, retire, remedies[0] if failed else None),
-        rows_needed=max((c.rows_needed for c in failed if c.rows_needed), default=None),
+        next_step=wording.next_step(evidence, promote, retire, remedies, [one.remedy for one in questions]),
+        rows_needed=conditions[1].rows_needed,
         health=health,
         fallback=fallback.effects,
-        fallback_reason=fallback_reason,
+        fallback_reason=fallback.reason,
+        doubted=doubted,
+        spends=not refreshing,
     )
 
 
-def _no_check_failed(findings: Iterable[Finding]) -> Condition:
-    """1. The experiment can be trusted."""
-    failed = [finding.name for finding in findings if finding.status == "fail" and finding.name != HEALTH]
-    if not failed:
-        return Condition(name="checks", passed=True, reason="No check failed.")
-    reason = f"These checks failed, so no result on this data can be trusted: {', '.join(failed)}."
-    remedy = "Follow each failed check's remedy, then run again."
-    return Condition(name="checks", passed=False, reason=reason, remedy=remedy)
+def _data_is_trusted(findings: Iterable[Finding], evidence: Evidence, doubted: bool) -> Condition:
+    """1. No check failed, and the export does not stand alone against the champion."""
+    if failed := [finding.name for finding in findings if finding.status == "fail"]:
+        reason = f"These checks failed, so no result on this data can be trusted: {', '.join(failed)}."
+        remedy = "Follow each failed check's remedy, then run again."
+        return Condition(name="checks", passed=False, reason=reason, remedy=remedy)
+    if doubted:
+        return Condition(
+            name="checks", passed=False, reason=wording.doubt(evidence), remedy=wording.CHECK_THE_EXPORT
+        )
+    return Condition(name="checks", passed=True, reason="No check failed.")
 
 
-def _beats_no_targeting(evidence: Evidence, level: float) -> Condition:
-    """2. Its AUUC is above that of giving any one arm to all, in no order."""
-    if evidence.challenger is None:
+def _targeting_pays(evidence: Evidence, spending: AlphaSpending, level: float) -> Condition:
+    """2. Its list earns more than treating nobody, and its order more than any one arm in no order."""
+    test = evidence.proof.test
+    if test is None or evidence.challenger is None:
         remedy = "Add data, or raise holdout.share, then run again."
         return Condition(name="gain", passed=False, reason=evidence.shortfall, remedy=remedy)
-    arm, gain = max(evidence.challenger.gains.items(), key=lambda item: item[1].p_value)
-    reason = wording.gain(evidence, evidence.challenger, arm, level)
-    if gain.above(level):
-        return Condition(name="gain", passed=True, reason=reason)
-    return _unproven("gain", reason, evidence, gain, level)
+    if spending.changed_share is not None:
+        reason = wording.no_try(spending.changed_share)
+        return Condition(name="gain", passed=False, reason=reason, remedy="Run again when more rows are in.")
+    level *= test.share_of_level
+    arm, gain = max(test.gains.items(), key=lambda item: item[1].p_value)
+    harms = all(effect.below() for effect in evidence.uplifts.values())
+    if not test.over_nobody.above(level) and (harms or not test.treated_share):
+        reason = wording.harms(evidence) if harms else wording.PAYS_FOR_NOBODY
+        return Condition(name="gain", passed=False, reason=reason, remedy=wording.ANOTHER_OFFER)
+    if not gain.above(level):
+        return _not_proven(wording.gain(evidence, test, arm, level), evidence, test, level)
+    if not test.over_nobody.above(level):
+        return _not_proven(wording.over_nobody(evidence, test, level), evidence, test, level)
+    return Condition(name="gain", passed=True, reason=wording.gain(evidence, test, arm, level))
 
 
-def _beats_the_champion(evidence: Evidence, level: float, params: GateParams) -> Condition:
-    """3. It is better than the champion, or it is a refresh that is as good."""
-    duel = evidence.champion
-    if duel is None:
+def _matches_the_champion(evidence: Evidence, level: float, refreshing: bool) -> Condition:
+    """3. On changed data it does not look worse than the champion; on the same data it is shown better."""
+    pair = evidence.champion
+    if pair is None:
         return Condition(name="champion", passed=True, reason="There was no champion to beat.")
-    if isinstance(duel, Unusable):
-        reason = f"The champion cannot be compared with the challenger: {duel.reason.rstrip('.')}."
+    if isinstance(pair, Unusable):
+        reason = f"The champion cannot be compared with the challenger: {pair.reason.rstrip('.')}."
         return Condition(name="champion", passed=False, reason=reason, remedy=wording.OVERRIDE)
-    measured = wording.duel(evidence, duel)
-    if _superior(duel, level):
+    measured = wording.paired(evidence, pair)
+    if _superior(evidence, level):
         return Condition(name="champion", passed=True, reason=f"It beats the champion. {measured}")
-    reason = wording.no_win(duel, measured)
-    if evidence.challenger and params.refresh_share and duel.new_share >= params.refresh_share:
-        margin = params.margin * max(evidence.challenger.gain.estimate, 0)
-        if duel.auuc.estimate >= 0 and duel.auuc.above(level, -margin):
-            return Condition(name="champion", passed=True, reason=wording.refresh(duel, margin, measured))
-        reason += wording.no_refresh(duel, margin)
-    closest = min(duel.auuc, duel.policy_value, key=lambda difference: difference.p_value)
-    unproven = _unproven("champion", reason, evidence, closest, level / 2)
-    if params.refresh_share:  # the nearer way in: two good models differ by too little to prove
-        return unproven.model_copy(update={"remedy": wording.wait_for_refresh(params.refresh_share)})
-    return unproven
+    difference = _differences(pair)[0]
+    if refreshing and difference.estimate >= _LOOKS_WORSE * difference.se:
+        return Condition(name="champion", passed=True, reason=f"{wording.refresh(pair)} {measured}")
+    reason = f"{wording.no_win(pair, refreshing)} {measured}"
+    return Condition(name="champion", passed=False, reason=reason, remedy=wording.NEXT_CAMPAIGN)
 
 
 def _loses_no_value(evidence: Evidence) -> Condition:
-    """4. Acting on it is not clearly worse than the champion or than using no model, overall or lately."""
+    """4. Within the limits, it is not clearly worse than the champion or no model, overall or lately."""
     if evidence.challenger is None:
         return Condition(name="value", passed=False, reason="Its policy value could not be measured.")
     rivals = wording.rivals(evidence.challenger, evidence.untargeted)
@@ -150,12 +172,12 @@ def _loses_no_value(evidence: Evidence) -> Condition:
         return Condition(name="value", passed=True, reason=wording.value(evidence, evidence.challenger))
     name, loss = min(worse.items(), key=lambda item: item[1].estimate)
     reason = f"The challenger would earn clearly less than {name}: {loss} {wording.value_unit(evidence)}."
-    remedy = f"Check the value and costs in the targeting params. {wording.NEWER_ROWS}"
+    remedy = f"Check the value and costs in the targeting params. {wording.NEXT_CAMPAIGN}"
     return Condition(name="value", passed=False, reason=reason, remedy=remedy)
 
 
 def _reproduces_its_predictions(reproduces: bool) -> Condition:
-    """5. What would be served is what was judged."""
+    """5. What would be served is what was trained."""
     if reproduces:
         return Condition(
             name="artifact", passed=True, reason="The logged model, loaded back, predicts the same."
@@ -165,12 +187,33 @@ def _reproduces_its_predictions(reproduces: bool) -> Condition:
     return Condition(name="artifact", passed=False, reason=reason, remedy=remedy)
 
 
-def _superior(duel: PairedComparison, level: float) -> bool:
-    """AUUC alone would miss a champion that ranks well but treats the wrong number of units."""
-    return duel.auuc.above(level / 2) or duel.policy_value.above(level / 2)
+def _may_refresh(evidence: Evidence, params: GateParams) -> bool:
+    pair = evidence.champion
+    if not isinstance(pair, PairedComparison) or params.refresh_share is None or pair.shrunk:
+        return False
+    return pair.withdrawn or (pair.new_share > 0 and pair.new_share >= params.refresh_share)
 
 
-def _unproven(name: str, reason: str, evidence: Evidence, difference: Interval, level: float) -> Condition:
-    rows = wording.rows_to_settle(difference, level, evidence.rows)
-    remedy = wording.more_data(evidence, difference, rows)
-    return Condition(name=name, passed=False, reason=reason, remedy=remedy, rows_needed=rows)
+def _differences(pair: PairedComparison) -> list[Interval]:
+    """What decides between two models, the main measure first.
+
+    Under a limit only the top of the list is sent. Without one, the area alone would miss a champion that
+    ranks well but treats the wrong number of units.
+    """
+    return [pair.policy_value] if pair.area is None else [pair.area, pair.policy_value]
+
+
+def _superior(evidence: Evidence, level: float) -> bool:
+    differences = _differences(evidence.champion) if isinstance(evidence.champion, PairedComparison) else []
+    return any(difference.above(level / len(differences)) for difference in differences)
+
+
+def _not_proven(reason: str, evidence: Evidence, test: GainTest, level: float) -> Condition:
+    weakest = max(test.over_nobody, *test.gains.values(), key=lambda measured: measured.p_value)
+    if weakest.estimate <= _PROMISING * weakest.se:
+        return Condition(name="gain", passed=False, reason=reason, remedy=wording.NO_SIGN)
+    fewest, rows = (
+        weakest.rows_to_show(size, level, evidence.rows) for size in (weakest.high, weakest.estimate)
+    )
+    remedy = wording.more_data(evidence, fewest, rows)
+    return Condition(name="gain", passed=False, reason=reason, remedy=remedy, rows_needed=rows)

@@ -1,88 +1,99 @@
 """Measures what the gate needs, never on a row that the model in question trained on."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from liftgate.errors import InputError, listing
-from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import Mask
 from liftgate.evaluation.contestants import Model, on_arms_of
+from liftgate.evaluation.gain import NetRanking
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.arms import find_arm
+from liftgate.experiment.clock import PERIOD_DAYS
 from liftgate.experiment.experiment import Experiment
-from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Recent, Unusable
+from liftgate.gate.evidence import (
+    BaselineComparison,
+    Evidence,
+    LastRun,
+    PairedComparison,
+    Proof,
+    Recent,
+    Unusable,
+)
+from liftgate.gate.proof import MIN_UNITS, Unseen
 from liftgate.params.project import Params
 
-MIN_UNITS = 10  # independent ones: with fewer clusters, standard errors cannot be trusted
+_INTACT = 0.9  # of earlier rows: late outcomes change a few, and a faulty export far more
+_ENOUGH_PAST = 0.1  # of the champion's rows, for a new campaign to have been checked against them
+
+
+Fitted = TypeVar("Fitted", bound=Model, covariant=True)
 
 
 @dataclass(frozen=True)
-class _Contender:
-    """A model's estimates for some rows of the table, none of which it trained on."""
-
-    rows: Mask
-    estimates: Estimates
-
-    def on(self, sample: EvaluationSample | None, within: Mask | None = None) -> ScoredModel | None:
-        """Its entry on those of a sample's rows, or None if they are too few to test on."""
-        if sample is None:
-            return None
-        arms = [arm for arm in self.estimates.arms if arm in sample.offered]
-        part = sample.part((self.rows if within is None else self.rows & within)[sample.rows])
-        part = part and part.treatable(arms)
-        if part is None or part.robust.units < MIN_UNITS:
-            return None
-        return ScoredModel(part, self.estimates.take((np.cumsum(self.rows) - 1)[part.rows]).only(arms))
+class Champion(Generic[Fitted]):
+    served: Fitted  # fitted on all the rows of its day
+    twin: Fitted  # fitted outside the holdout; a model that never saw the holdout is its own twin
 
 
 @dataclass(frozen=True)
-class _Champion(_Contender):
-    period: tuple[str, Mask]  # the name and the rows of what is recent to it
-    recent: Mask  # those of them that it never saw, for its health
+class _Admitted:
+    """A champion that can be judged on this table."""
+
+    twin: Unseen  # on held-out rows
+    served: Unseen  # on the recent rows that it did not train on
+    period: str
+    recent: Mask
+    newer: Mask  # the rows of campaigns that arrived after its fit
     new_share: float
+    withdrawn: bool
+    has_the_past: bool
 
 
 def gather_evidence(
     data: Experiment,
-    held_out: Mask,
     run: RunEvaluation,
-    challenger: Model,
-    champion: Model | Unusable | None,
+    proof: Proof,
+    champion: Champion[Model] | Unusable | None,
     params: Params,
+    last: LastRun | None = None,
 ) -> Evidence:
-    """`data` is the whole table, and `run` is the challenger's evaluation on it."""
-    holdout, ours = None, None
-    if run.holdout is not None:
-        holdout, rows = run.holdout.sample(data, params), np.zeros(len(data), dtype=bool)
-        rows[run.holdout.rows] = True
-        ours = _Contender(rows, run.holdout.estimates)
-    entry = ours.on(holdout, held_out & ~challenger.seen(data)) if ours else None
-    days = params.gate.recent_days
-    theirs = None if champion is None else _admit(champion, data, held_out, days)
-    period, latest = theirs.period if isinstance(theirs, _Champion) else data.clock.latest(days)
+    """`data` is the whole table, and `run` is the evaluation of the challenger's twin on it."""
+    held_out, last = data.identity.held_out(params.holdout.share), last or LastRun()
+    holdout, ours = run.sample(data, params), Unseen.in_holdout(run, data)
+    scored = ours.on(holdout) if ours else None
+    theirs = _admit(champion, data, held_out, params) if isinstance(champion, Champion) else champion
+    admitted = theirs if isinstance(theirs, _Admitted) else None
+    effects = run.evaluation.effects
     return Evidence(
         outcome=data.roles.outcome,
         priced=params.targeting.priced,
         rows=len(data),
         clustered=data.roles.cluster is not None,
-        challenger=standing(entry) if entry else None,
-        shortfall="" if entry else _shortfall(data, held_out),
-        champion=_duel(holdout, ours, theirs) if isinstance(theirs, _Champion) else theirs,
-        recent=_recent(data, params, period, latest, ours, theirs if isinstance(theirs, _Champion) else None),
+        randomized=data.randomized,
+        time=float(data.clock.time.max()),
+        proof=proof,
+        uplifts={arm: effects[arm].ate_interval.times(data.sign) for arm in run.evaluation.untargeted.values},
+        challenger=against_baselines(scored) if scored else None,
+        shortfall="" if scored and proof.test else _shortfall(data, held_out),
+        champion=_pair(data, holdout, ours, theirs, last) if isinstance(theirs, _Admitted) else theirs,
+        recent=_recent(data, params, ours, admitted, last),
         untargeted=run.evaluation.untargeted,
     )
 
 
-def standing(entry: ScoredModel) -> BaselineComparison:
-    parts = {arm: part for arm in entry.sample.treatments if (part := entry.where_ran(arm))}
-    robust = entry.sample.robust
+def against_baselines(scored: ScoredModel) -> BaselineComparison:
+    parts = {arm: part for arm in scored.sample.treatments if (part := scored.where_ran(arm))}
+    robust = scored.sample.robust
     return BaselineComparison(
         rows=len(robust),
-        gains=entry.gains(),
-        over_nobody=robust.measure(entry.profit),
+        gains=scored.gains(),
+        qini=robust.measure(scored.targeting.qini),
+        over_nobody=robust.measure(scored.profit),
         over_arms={
             robust.arms[arm]: part.sample.robust.difference(part.profit, part.sample.untargeted_profit(arm))
             for arm, part in parts.items()
@@ -90,24 +101,41 @@ def standing(entry: ScoredModel) -> BaselineComparison:
     )
 
 
-def _admit(champion: Model | Unusable, data: Experiment, held_out: Mask, days: int) -> _Champion | Unusable:
-    if isinstance(champion, Unusable):
-        return champion
-    if reason := _difference(champion, data):
+def _admit(
+    champion: Champion[Model], data: Experiment, held_out: Mask, params: Params
+) -> _Admitted | Unusable:
+    served, twin, clock = champion.served, champion.twin, data.clock
+    if reason := _difference(served, data):
         return Unusable(reason=reason)
+    trainable = ~held_out if twin is served else np.ones(len(data), dtype=bool)
     try:
-        seen, known = champion.footprint.seen_units(data), champion.footprint.seen_rows(data)
-        period, latest = data.clock.recent(days, known, ~held_out)
-        recent = latest & ~seen
-        rows = (held_out & ~seen) | (recent & ~held_out)
-        estimates = champion.estimate(data.frame[rows])
-        known_arms = [arm for arm in estimates.arms if find_arm(arm, data.arms)]
-        estimates = on_arms_of(data, estimates.only(known_arms), "the champion")
+        known = served.footprint.seen_rows(data)
+        period, recent = clock.recent(params.gate.recent_days, known, trainable)
+        on_holdout = _unseen(twin, data, held_out & ~twin.footprint.seen_units(data))
+        on_recent = _unseen(served, data, recent & ~known)
     except InputError as error:
         return Unusable(reason=str(error).partition("\n")[0])
-    if not np.isfinite(estimates.uplift).all():
+    if not all(np.isfinite(each.estimates.uplift).all() for each in (on_holdout, on_recent)):
         return Unusable(reason="some of its predictions are missing or infinite")
-    return _Champion(rows, estimates, (period, latest), recent, 1 - known[~held_out].mean())
+    newer, trained = clock.newer(known, trainable), len(served.footprint.rows)
+    past = known[trainable & ~newer]
+    intact = past.sum() >= max(_INTACT * len(past), _ENOUGH_PAST * trained)
+    return _Admitted(
+        twin=on_holdout,
+        served=on_recent,
+        period=period,
+        recent=recent,
+        newer=newer if newer.any() else trainable & ~known,
+        new_share=1 - known.mean(),
+        withdrawn=bool(known.sum() < trained),
+        has_the_past=bool(intact and newer.any()),
+    )
+
+
+def _unseen(model: Model, data: Experiment, rows: Mask) -> Unseen:
+    estimates = model.estimate(data.frame[rows], time=data.clock.time[rows])
+    tried = [arm for arm in estimates.arms if find_arm(arm, data.arms)]
+    return Unseen(rows, on_arms_of(data, estimates.only(tried), "the champion"))
 
 
 def _difference(champion: Model, data: Experiment) -> str | None:
@@ -129,51 +157,63 @@ def _difference(champion: Model, data: Experiment) -> str | None:
     return None
 
 
-def _duel(
-    holdout: EvaluationSample | None, ours: _Contender | None, theirs: _Champion
+def _pair(
+    data: Experiment, holdout: EvaluationSample | None, ours: Unseen | None, theirs: _Admitted, last: LastRun
 ) -> PairedComparison | Unusable:
-    challenger = ours.on(holdout, theirs.rows) if ours else None
-    champion = theirs.on(challenger.sample) if challenger else None
-    if challenger and champion and len(champion.sample) < len(challenger.sample):
-        challenger = ours.on(champion.sample) if ours else None
-    if challenger is None or champion is None:
-        return Unusable(reason="too few held-out rows are new to both")
-    auuc, policy_value = challenger.less(champion)
-    return PairedComparison(
-        rows=len(challenger.sample),
-        auuc=auuc,
-        policy_value=policy_value,
-        new_share=theirs.new_share,
-        challenger_curve=challenger.curve(),
-        champion_curve=champion.curve(),
-    )
+    """On the newer rows where there are enough: old ones would refuse a model that has followed a change."""
+    for within in (theirs.newer, None) if ours else ():
+        champion = theirs.twin.on(holdout, within)
+        if ours and champion and (challenger := ours.on(champion.sample)):
+            auuc, policy_value = challenger.less(champion)
+            sample, area = champion.sample, None
+            if not sample.params.limited:
+                campaign = data.clock.campaign[sample.rows].astype(np.intp)
+                new, old = (NetRanking.of(scored, campaign).area for scored in (challenger, champion))
+                area = sample.robust.measure(new - old)
+            return PairedComparison(
+                rows=len(sample),
+                auuc=auuc,
+                area=area,
+                policy_value=policy_value,
+                new_share=theirs.new_share,
+                withdrawn=theirs.withdrawn,
+                shrunk=2 * len(data) < last.rows,
+                challenger_curve=challenger.curve(),
+                champion_curve=champion.curve(),
+            )
+    return Unusable(reason="too few held-out rows are new to both, with an arm of its own that is on offer")
 
 
 def _recent(
-    data: Experiment,
-    params: Params,
-    period: str,
-    latest: Mask,
-    ours: _Contender | None,
-    theirs: _Champion | None,
+    data: Experiment, params: Params, ours: Unseen | None, theirs: _Admitted | None, last: LastRun
 ) -> Recent | None:
-    if latest.all():  # nothing marks rows as recent, except being new to the champion
+    clock = data.clock
+    period, recent = (theirs.period, theirs.recent) if theirs else clock.latest(params.gate.recent_days)
+    if recent.all():  # the challenger's figures would be those of the holdout
         if theirs is None:
             return None
-        latest, ours = theirs.recent, None
-    sample = cross_fit_sample(data, params.targeting, params.seed, latest)
+        recent, ours = theirs.served.rows, None
+    sample = cross_fit_sample(data, params.targeting, params.seed, recent)
     if sample is None or sample.robust.units < MIN_UNITS:
         return None
     challenger, champion = (
-        ours.on(sample) if ours else None,
-        theirs.on(sample, theirs.recent) if theirs else None,
+        unseen.on(sample) if unseen else None for unseen in (ours, theirs and theirs.served)
     )
+    # The next day's export would only repeat today's fault.
+    later = last.doubted_at is not None and clock.time.max() > last.doubted_at + clock.dated * PERIOD_DAYS / 2
     return Recent(
         period=period,
         untargeted=untargeted(sample),
-        challenger=standing(challenger) if challenger else None,
-        champion=standing(champion) if champion else None,
+        challenger=against_baselines(challenger) if challenger else None,
+        champion=against_baselines(champion) if champion else None,
+        has_the_past=theirs is None or theirs.has_the_past,
+        confirmed=bool(later or (theirs and theirs.has_the_past and _follows_another(data, theirs))),
     )
+
+
+def _follows_another(data: Experiment, theirs: _Admitted) -> bool:
+    """Whether a campaign before the newest is new to the champion too, and so was not held back."""
+    return bool((theirs.newer & ~data.clock.newest).any())
 
 
 def _shortfall(data: Experiment, held_out: Mask) -> str:

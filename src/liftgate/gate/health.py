@@ -1,13 +1,13 @@
-"""Whether the champion still earns its place, and what to do without one."""
+"""Whether the champion still earns its place, and whether the data that says otherwise can be believed."""
 
 from liftgate.evaluation.intervals import TAIL
-from liftgate.evaluation.results import UntargetedValues
 from liftgate.findings import Finding, Status
 from liftgate.gate import wording
 from liftgate.gate.evidence import Evidence, Unusable
 from liftgate.params.gate import GateParams
 
 HEALTH = "champion.health"
+_BACKWARDS = 0.005  # the chance of doubting sound data, for a champion that has merely stopped working
 
 
 def champion_health(evidence: Evidence, params: GateParams) -> Finding:
@@ -15,12 +15,12 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     recent = evidence.recent
     if recent is None or recent.champion is None:
         return Finding(name=HEALTH, status="not_testable", message=_why_not(evidence))
-    standing = recent.champion
-    rivals = wording.rivals(standing, recent.untargeted)
+    measured = recent.champion
+    rivals = wording.rivals(measured, recent.untargeted)
     # A rival that is the champion's own policy has no error, and must not hide one that beats it.
     name, closest = min(rivals.items(), key=lambda item: item[1].estimate / (item[1].se or 1))
     seen = (
-        f"On {standing.rows:,} rows of {recent.period} that it never saw, its gain is {standing.gain}, and "
+        f"On {measured.rows:,} rows of {recent.period} that it never saw, its gain is {measured.gain}, and "
         f"against {name} it earns {closest} {wording.value_unit(evidence)}."
     )
     status: Status
@@ -28,7 +28,7 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     if params.retire_level and closest.below(params.retire_level / len(rivals)):
         status, verdict = "fail", "The champion has become clearly worse than using no model."
         remedy = wording.AFTER_RETIREMENT
-    elif closest.below(TAIL / len(rivals)) or standing.gain.below(TAIL / len(standing.gains)):
+    elif closest.below(TAIL / len(rivals)) or measured.gain.below(TAIL / len(measured.gains)):
         status, verdict = "warn", "The champion may have stopped working."
         remedy = "Run again when the next campaign is in, and look at what changed in the offer or audience."
     else:
@@ -36,14 +36,17 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     return Finding(name=HEALTH, status=status, message=f"{verdict} {seen}", remedy=remedy)
 
 
-def supported_fallback(evidence: Evidence, *, prefer_recent: bool) -> tuple[UntargetedValues, str]:
-    """The untargeted policy that all rows support, unless the recent ones show that it now does harm."""
-    overall, recent = evidence.untargeted, evidence.recent
-    if recent and (
-        prefer_recent or ((now := recent.untargeted.values.get(overall.arm or "")) and now.below(TAIL))
-    ):
-        return recent.untargeted, wording.fallback(evidence, recent.untargeted, f" in {recent.period}")
-    return overall, wording.fallback(evidence, overall, "")
+def doubts_the_data(evidence: Evidence, health: Finding) -> bool:
+    """Whether the recent rows contradict the champion, and might as well be a faulty export.
+
+    A campaign is checked against the earlier ones before it is trained on, but only if the table holds them.
+    Rows that reverse the champion's ranking, as swapped arms do, need a second campaign in any case.
+    """
+    recent = evidence.recent
+    if recent is None or recent.champion is None or recent.confirmed:
+        return False
+    backwards = recent.champion.qini is not None and recent.champion.qini.below(_BACKWARDS)
+    return backwards if recent.has_the_past else backwards or health.status == "fail"
 
 
 def _why_not(evidence: Evidence) -> str:

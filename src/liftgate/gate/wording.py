@@ -1,16 +1,29 @@
 """The gate's findings in plain words. V in a command stands for the challenger's version."""
 
-from liftgate.evaluation.intervals import Interval, critical_value, signed
+from collections.abc import Sequence
+
+from liftgate.evaluation.intervals import TAIL, Interval, signed
 from liftgate.evaluation.results import UntargetedValues
-from liftgate.gate.evidence import BaselineComparison, Evidence, PairedComparison, Unusable
+from liftgate.findings import Finding
+from liftgate.gate.evidence import BaselineComparison, Evidence, GainTest, PairedComparison, Unusable
+from liftgate.gate.spending import NEW_SHARE
 
-POWER = 0.8
 OVERRIDE = 'If the change is intended, replace the champion yourself: liftgate promote V --reason "..."'
-
-NEWER_ROWS = "If the effect has changed, shorten data.training_window_days or remove the old campaigns."
-AFTER_RETIREMENT = (
-    f"If the new data is wrong, correct it and restore the champion with `liftgate rollback`. {NEWER_ROWS}"
+NEXT_CAMPAIGN = "Run again when the next campaign is in."
+AFTER_RETIREMENT = "If the new data is wrong, remove or correct it and run again, or use `liftgate rollback`."
+CHECK_THE_EXPORT = (
+    "Look for swapped arms, unripe outcomes or a faulty join, and export again. If the data is right, the "
+    'next campaign will confirm it. To act on it now: liftgate promote V --reason "..."'
 )
+PAYS_FOR_NOBODY = (
+    "The challenger treats nobody: for no customer is a treatment expected to be worth its cost."
+)
+ANOTHER_OFFER = "Check the outcome's direction and the money in params.yaml, or test another offer."
+NO_SIGN = (
+    "So far there is little sign of a gain, so there is no telling whether more rows would show one. Run "
+    "again when more are in, or add features that bear on the response."
+)
+CAPPED = ", with the largest outcomes capped"
 
 
 def value_unit(evidence: Evidence) -> str:
@@ -18,21 +31,18 @@ def value_unit(evidence: Evidence) -> str:
 
 
 def for_all(arm: str, untargeted: UntargetedValues) -> str:
-    return (
-        f"giving {arm!r} to everyone"
-        if untargeted.share.get(arm, 1) >= 1
-        else f"giving {arm!r} out at random"
-    )
+    share = untargeted.share.get(arm, 1)
+    return f"giving {arm!r} to everyone" if share >= 1 else f"giving {arm!r} to {share:.0%} without a model"
 
 
-def rivals(standing: BaselineComparison, untargeted: UntargetedValues) -> dict[str, Interval]:
+def rivals(measured: BaselineComparison, untargeted: UntargetedValues) -> dict[str, Interval]:
     """A model's policy value less that of each policy that needs no model, by that policy's name."""
-    named = {for_all(arm, untargeted): difference for arm, difference in standing.over_arms.items()}
-    return {"treating nobody": standing.over_nobody, **named}
+    named = {for_all(arm, untargeted): difference for arm, difference in measured.over_arms.items()}
+    return {"treating nobody": measured.over_nobody, **named}
 
 
-def gain(evidence: Evidence, standing: BaselineComparison, arm: str, level: float) -> str:
-    measured = standing.gains[arm]
+def gain(evidence: Evidence, test: GainTest, arm: str, level: float) -> str:
+    measured = test.gains[arm]
     if measured.above(level):
         verdict = "The challenger beats no targeting"
     elif measured.se == 0:
@@ -40,119 +50,147 @@ def gain(evidence: Evidence, standing: BaselineComparison, arm: str, level: floa
     elif measured.high < 0:
         verdict = "The challenger ranks worse than no targeting"
     else:
-        verdict = "The challenger is not shown to beat no targeting"
+        verdict = "Targeting is not proven to pay"
     return (
-        f"{verdict}: on {standing.rows:,} held-out rows, its gain in AUUC over giving out {arm!r} in random "
-        f"order is {measured} in {evidence.outcome!r} per customer "
-        f"({_p(measured)}; the gate needs under {_share(level)})."
+        f"{verdict}: {_rows(test)}, its gain over giving out {arm!r} in random order is "
+        f"{measured.at(level)} {value_unit(evidence)} ({_p(measured, level)})."
     )
 
 
-def duel(evidence: Evidence, duel: PairedComparison) -> str:
+def over_nobody(evidence: Evidence, test: GainTest, level: float) -> str:
     return (
-        f"On {duel.rows:,} rows that neither trained on, its AUUC differs by {duel.auuc} and its policy "
-        f"value by {duel.policy_value} {value_unit(evidence)}."
+        f"The challenger's list is not proven to earn more than treating nobody: {_rows(test)}, and with its "
+        f"surest choices counting most, it earns {test.over_nobody.at(level)} {value_unit(evidence)} "
+        f"({_p(test.over_nobody, level)})."
     )
 
 
-def no_win(duel: PairedComparison, measured: str) -> str:
-    if duel.auuc.se == duel.policy_value.se == 0:
+def harms(evidence: Evidence) -> str:
+    arm, uplift = max(evidence.uplifts.items(), key=lambda item: item[1].estimate)
+    return (
+        f"The treatment harms, so treat nobody: no group is shown to gain from it, and on average the uplift "
+        f"of {arm!r} is {uplift} in {evidence.outcome!r}."
+    )
+
+
+def no_try(changed_share: float) -> str:
+    return (
+        f"The challenger was not tested: {changed_share:.0%} of the rows are new since the last try, and "
+        f"each try makes the next one stricter, so the gate waits for {NEW_SHARE:.0%}."
+    )
+
+
+def doubt(evidence: Evidence) -> str:
+    assert evidence.recent is not None
+    assert evidence.recent.champion is not None
+    champion = evidence.recent.champion
+    return (
+        f"The data is in doubt, so nothing changes. On {champion.rows:,} rows of {evidence.recent.period}, "
+        f"the champion's gain is {champion.gain} and it earns {champion.over_nobody} {value_unit(evidence)}. "
+        "One export cannot tell a faulty file from a real reversal."
+    )
+
+
+def question(finding: Finding) -> str:
+    return f"No model is promoted until a person settles {finding.name}: {finding.message.splitlines()[0]}"
+
+
+def paired(evidence: Evidence, pair: PairedComparison) -> str:
+    ranking = "" if pair.area is None else f"its gain differs by {pair.area} and "
+    return (
+        f"On {pair.rows:,} held-out rows, {ranking}its policy value differs by {pair.policy_value} "
+        f"{value_unit(evidence)}."
+    )
+
+
+def refresh(pair: PairedComparison) -> str:
+    change = (
+        f"{pair.new_share:.0%} of its rows are new" if pair.new_share >= 0.005 else "the data has changed"
+    )
+    return f"It replaces the champion as a refresh: {change}, and it does not look worse."
+
+
+def no_win(pair: PairedComparison, refreshing: bool) -> str:
+    if refreshing:
+        return "The challenger looks worse than the champion."
+    if pair.shrunk:
+        return (
+            "The table has lost over half of its rows, and the challenger is not proven to beat the champion."
+        )
+    if pair.auuc.se == pair.policy_value.se == 0:
         return "The challenger ranks and treats the held-out customers exactly as the champion does."
-    verdict = "ranks worse than" if duel.auuc.below() else "is not shown to beat"
-    return f"The challenger {verdict} the champion. {measured}"
+    return "The challenger is not proven to beat the champion."
 
 
-def wait_for_refresh(share: float) -> str:
+def value(evidence: Evidence, measured: BaselineComparison) -> str:
+    arm, over_arm = min(measured.over_arms.items(), key=lambda item: item[1].estimate)
     return (
-        f"Run again when more campaigns are in: a challenger with {share:.0%} new training rows need only "
-        "match the champion."
-    )
-
-
-def refresh(duel: PairedComparison, margin: float, measured: str) -> str:
-    return (
-        f"It replaces the champion as a refresh: {duel.new_share:.0%} of its training rows are new, and "
-        f"its AUUC is estimated no lower and shown to be within the margin of {signed(-margin)}. {measured}"
-    )
-
-
-def no_refresh(duel: PairedComparison, margin: float) -> str:
-    lack = "is estimated lower" if duel.auuc.estimate < 0 else f"may be past the margin of {signed(-margin)}"
-    return (
-        f" With {duel.new_share:.0%} new training rows it need only match the champion, but its AUUC {lack}."
-    )
-
-
-def value(evidence: Evidence, standing: BaselineComparison) -> str:
-    arm, over_arm = min(standing.over_arms.items(), key=lambda item: item[1].estimate)
-    return (
-        f"Acting on it is not clearly worse than any alternative. It earns {standing.over_nobody} "
+        f"Acting on it is not clearly worse than any alternative. It earns {measured.over_nobody} "
         f"{value_unit(evidence)} against treating nobody, and {over_arm} against "
         f"{for_all(arm, evidence.untargeted)}."
     )
 
 
 def retries(attempt: int, level: float) -> str:
-    return (
-        f"This is try {attempt} on much the same holdout, so it is tested more strictly, at {_share(level)}. "
-        "The count starts again after a promotion, or when half of the holdout is new."
-    )
+    return f"This is try {attempt} without a promotion, so it is tested more strictly, at {_share(level)}."
 
 
-def fallback(evidence: Evidence, untargeted: UntargetedValues, period: str) -> str:
-    arm = untargeted.arm or max(untargeted.values, key=lambda arm: untargeted.values[arm].estimate)
-    earns = f"earns {untargeted.values[arm]} {value_unit(evidence)}{period}"
-    if untargeted.arm:
-        return f"What the evidence does support is {for_all(arm, untargeted)}, which {earns}."
-    return (
-        "The evidence supports treating nobody: no arm is shown to be worth giving out untargeted. "
-        f"The best, {for_all(arm, untargeted)}, {earns}."
-    )
+def fallback(evidence: Evidence, untargeted: UntargetedValues, arm: str | None, basis: str) -> str:
+    """`arm` is the one that is sent, and `basis` says on what rows, if not plainly on all."""
+    values = untargeted.values
+    if not values:
+        return "Nobody is treated: too few rows may be treated for any arm to be judged."
+    best = arm or max(values, key=lambda name: values[name].estimate)
+    policy, level = for_all(best, untargeted), TAIL / len(values)
+    earns = f"earns {values[best].at(level)} {value_unit(evidence)}{basis}"
+    if arm and values[arm].above(level):
+        return f"What the evidence does support is {policy}, which {earns}."
+    if arm:
+        return f"The best estimate is {policy}, which {earns}. It is not proven to pay."
+    if values[best].below(level):
+        return f"The evidence supports treating nobody: the best arm loses. Even {policy} {earns}."
+    return f"Nobody is treated, since it is not proven that any arm pays. The best, {policy}, {earns}."
 
 
-def rows_to_settle(difference: Interval, level: float, rows: int) -> int | None:
-    """The table size that would show a real difference four times in five; None if there can be none.
-
-    The difference is taken to be the estimate, or half of the most that the data allows if that is more.
-    """
-    size = max(difference.estimate, difference.high / 2)
-    if size <= 0:
-        return None
-    needed = critical_value(level, difference.df) + critical_value(1 - POWER, difference.df)
-    return int(float(f"{rows * (needed * difference.se / size) ** 2:.1e}"))
-
-
-def more_data(evidence: Evidence, difference: Interval, rows: int | None) -> str:
-    if rows is None:
-        return (
-            "More rows of the same kind are unlikely to change this. Try features that bear on the response."
-        )
-    if rows > 1000 * evidence.rows:
-        return "Any difference is too small to measure. Try features that bear on the response."
+def more_data(evidence: Evidence, fewest: int, rows: int) -> str:
     where = ", from more clusters in proportion," if evidence.clustered else ""
     return (
-        f"About {rows:,} rows in all{where} would settle it (there are {evidence.rows:,}). Run again when "
-        "more are in: another seed on the same rows only makes the test stricter."
+        f"If the true gain lies between the estimate and the top of its 95% interval, {fewest:,} to {rows:,} "
+        f"rows in all{where} would show it (there are {evidence.rows:,}). It may also be smaller, or "
+        "nothing. Run again when more are in: another seed on the same rows only makes the test stricter."
     )
 
 
-def next_step(evidence: Evidence, promote: bool, retire: bool, remedy: str | None) -> str:
+def next_step(
+    evidence: Evidence, promote: bool, retire: bool, remedies: Sequence[str], answers: Sequence[str]
+) -> str:
+    """`remedies` are those of the failed conditions, and `answers` say how to settle the open questions."""
     if promote:
         return "Score customers with the new champion: liftgate score FILE --out scores.csv"
     if retire:
         meanwhile = "The champion is retired, so `liftgate score` follows the untargeted policy."
-        remedy = remedy and AFTER_RETIREMENT
     elif evidence.champion is None:
         meanwhile = "Until a model is promoted, `liftgate score` follows the untargeted policy."
     else:
         meanwhile = "The champion stays in use."
-    if remedy is None:
-        return f'{meanwhile} To approve the challenger: liftgate promote V --reason "..."'
-    return f"{meanwhile} {OVERRIDE if isinstance(evidence.champion, Unusable) else remedy}"
+    if not remedies:
+        step = 'To approve the challenger: liftgate promote V --reason "..."'
+    elif isinstance(evidence.champion, Unusable):
+        step = OVERRIDE
+    else:
+        step = AFTER_RETIREMENT if retire else remedies[0]
+    return " ".join([meanwhile, *answers, step])
 
 
-def _p(measured: Interval) -> str:
-    return "p < 0.0001" if measured.p_value < 1e-4 else f"p = {_share(measured.p_value)}"
+def _rows(test: GainTest) -> str:
+    rows = "rows, each scored by a model that never saw it" if test.by_folds else "held-out rows"
+    cap = "" if test.cap is None else f", with the outcome capped at {signed(test.cap).lstrip('+')}"
+    return f"on {test.rows:,} {rows}{cap}"
+
+
+def _p(measured: Interval, level: float) -> str:
+    p = "p < 0.0001" if measured.p_value < 1e-4 else f"p = {_share(measured.p_value)}"
+    return f"{p}; the gate needs under {_share(level)}"
 
 
 def _share(level: float) -> str:

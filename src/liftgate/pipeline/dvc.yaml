@@ -70,7 +70,7 @@ stages:
       outs: ["artifacts/learners/${item}"]
 
   stack:
-    desc: The blend of the learners, which is the challenger.
+    desc: The blend of the learners, which is the challenger. It is fitted on all rows.
     cmd: liftgate stage stack
     deps:
       - artifacts/inputs/code
@@ -82,12 +82,26 @@ stages:
     params: [seed, data, holdout, propensity, outcomes, learners, stack]
     outs: [artifacts/model]
 
+  twin:
+    desc: The same model, fitted outside the holdout so that it can be judged there.
+    cmd: liftgate stage twin
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/overlap]
+    params: [seed, data, holdout, propensity, outcomes, learners, stack]
+    outs: [artifacts/twin]
+
   evaluate:
-    desc: Effects on all rows, and every learner on the holdout.
+    desc: Effects on all rows, and each of the twin's learners on the holdout.
     cmd: liftgate stage evaluate
-    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/model]
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/model, artifacts/twin]
     params: [seed, data, holdout, targeting, report]
     outs: [artifacts/evaluation]
     metrics: [artifacts/metrics.json]
     plots:
       - artifacts/curves.csv: {x: share, y: stack, title: Uplift curve on the holdout}
+
+  proof:
+    desc: Whether targeting pays. Unless the holdout settles it, further fits make every row evidence.
+    cmd: liftgate stage proof
+    deps: [artifacts/inputs/code, artifacts/table, artifacts/quarantine, artifacts/evaluation]
+    params: [seed, data, holdout, propensity, outcomes, learners, stack, targeting]
+    outs: [artifacts/proof.json]

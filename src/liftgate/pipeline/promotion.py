@@ -11,15 +11,15 @@ from liftgate.errors import InputError
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.gate.decision import decide
-from liftgate.gate.evidence import Evidence, Unusable
-from liftgate.gate.gather import gather_evidence
+from liftgate.gate.evidence import Evidence, LastRun, Unusable
+from liftgate.gate.gather import Champion, gather_evidence
 from liftgate.gate.spending import AlphaSpending, next_attempt
 from liftgate.io.files import remove
 from liftgate.migrations import migrate
 from liftgate.pipeline.candidate import RECEIPT_FILE, Candidate
 from liftgate.pipeline.snapshots import keep_snapshot, push_snapshot
 from liftgate.pipeline.workspace import Workspace
-from liftgate.registry.champion import UnloadableError, load_version
+from liftgate.registry.champion import UnloadableError, load_twin, load_version
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
@@ -49,7 +49,7 @@ def register(candidate: Candidate, record: Record) -> Registered:
     if candidate.blocked:
         return Registered(run_id, None)
     tracking.log_file(run_id, work.project.root / "dvc.lock")
-    version = tracking.register(run_id, work.path("model"))
+    version = tracking.register(run_id, work.path("model"), work.path("twin"))
     return Registered(run_id, version, _loads_back(work, record, version))
 
 
@@ -135,7 +135,8 @@ def _gate(
 ) -> tuple[Summary, list[Entry]]:
     work, version = candidate.work, registered.version
     champion = _load_champion(record, ledger)
-    evidence, drift = _gather(work, champion)
+    last = LastRun.model_validate(ledger.last_run or {})
+    evidence, drift = _gather(work, champion, last)
     spending = _spend(candidate, ledger)
     decision = decide(evidence, candidate.findings, registered.reproduces, spending, work.params.gate)
     staying = None if decision.retire_champion else ledger.champion
@@ -158,9 +159,10 @@ def _gate(
         fingerprint=candidate.fingerprint if registered.reproduces else None,
         champion_lost=isinstance(champion, Unusable),
         challenger=candidate.receipt.predictions,
-        spending=spending.model_dump(mode="json"),
-        fallback=decision.fallback,
-        running=work.model.offered,
+        spending=spending.model_dump(mode="json") if decision.spends else None,
+        fallback=None if decision.doubted else decision.fallback,
+        running=None if decision.doubted else work.model.offered,
+        last_run=last.after(evidence, decision.doubted).model_dump(mode="json"),
     )
     if not decision.retire_champion:
         return summary, [verdict]
@@ -180,24 +182,29 @@ def _entry(summary: Summary, **more: object) -> Entry:
     return Entry.model_validate({"action": summary.decision, **shared, **more})
 
 
-def _load_champion(record: Record, ledger: Ledger) -> UpliftModel | Unusable | None:
+def _load_champion(record: Record, ledger: Ledger) -> Champion[UpliftModel] | Unusable | None:
+    if ledger.champion is None:
+        return None
     try:
-        return None if ledger.champion is None else load_version(record, ledger.champion)
+        served = load_version(record, ledger.champion)
+        return Champion(served, load_twin(record, ledger.champion) or served)
     except UnloadableError as error:
         return Unusable(reason=str(error))
 
 
-def _gather(work: Workspace, champion: UpliftModel | Unusable | None) -> tuple[Evidence, Finding]:
-    if not isinstance(champion, UpliftModel):
+def _gather(
+    work: Workspace, champion: Champion[UpliftModel] | Unusable | None, last: LastRun
+) -> tuple[Evidence, Finding]:
+    if not isinstance(champion, Champion):
         data, drift = work.data, check_drift(None, work.data.frame)
     else:
-        data = _with_columns_of(champion, work)
+        data = _with_columns_of(champion.served, work)
         try:
-            new = data.frame[~champion.footprint.seen_rows(data)]
+            new = data.frame[~champion.served.footprint.seen_rows(data)]
         except InputError:  # the gate says why
             new = data.frame
-        drift = check_drift(champion.profile, new)
-    return gather_evidence(data, work.held_out, work.evaluated, work.model, champion, work.params), drift
+        drift = check_drift(champion.served.profile, new)
+    return gather_evidence(data, work.evaluated, work.proof, champion, work.params, last), drift
 
 
 def _with_columns_of(champion: UpliftModel, work: Workspace) -> Experiment:
@@ -211,13 +218,13 @@ def _with_columns_of(champion: UpliftModel, work: Workspace) -> Experiment:
 
 
 def _spend(candidate: Candidate, ledger: Ledger) -> AlphaSpending:
-    """Changing the money or the gate's own settings is a retry too."""
-    work = candidate.work
-    settings = work.params.model_dump_json(include={"targeting", "gate"}, exclude={"gate": {"approval"}})
-    spent = AlphaSpending.model_validate(ledger.spending) if ledger.spending else None
-    return next_attempt(
-        spent, f"{candidate.receipt.predictions}{settings}", work.data.row_hashes[work.held_out]
+    """Any change of params or code that bears on a test is a retry too."""
+    work, receipt = candidate.work, candidate.receipt
+    bearing = work.params.model_dump_json(
+        exclude={"report": True, "notify": True, "dask": True, "gate": {"approval"}}
     )
+    spent = AlphaSpending.model_validate(ledger.spending) if ledger.spending else None
+    return next_attempt(spent, f"{bearing}{receipt.code}{receipt.libraries}", work.data.row_hashes)
 
 
 def _loads_back(work: Workspace, record: Record, version: int) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -18,8 +19,9 @@ from liftgate.checks.suite import check_assumptions, check_data
 from liftgate.checks.sutva import rows_to_quarantine
 from liftgate.diagnostics import check_overlap
 from liftgate.errors import BlockedError, InputError, listing
-from liftgate.evaluation.run import RunEvaluation, evaluate_run
+from liftgate.evaluation.run import evaluate_run
 from liftgate.findings import Finding
+from liftgate.gate.proof import gather_proof
 from liftgate.io.files import replacing, write_json, write_text
 from liftgate.io.read import read_header, read_table
 from liftgate.io.writing import write_csv
@@ -27,6 +29,9 @@ from liftgate.params.model import LEARNERS
 from liftgate.pipeline.inputs import EDGES, link_inputs, tables_in, take_snapshot
 from liftgate.pipeline.workspace import FINDINGS, TableNotes, Workspace
 from liftgate.report.summary import headline_figures
+
+_DIGEST_ROWS = 20_000  # two fits that differ at all differ on some of these
+_ANY_DAY = date(2026, 1, 1)  # for rows with no date, so that the digest never depends on when it is taken
 
 
 def ingest(work: Workspace) -> None:
@@ -66,7 +71,7 @@ def propensity(work: Workspace) -> None:
 
 def overlap(work: Workspace) -> None:
     fitted = work.propensity
-    _conclude(work, "overlap", check_overlap(work.train, fitted, work.params.checks))
+    _conclude(work, "overlap", check_overlap(work.data, fitted, work.params.checks))
 
 
 def outcomes(work: Workspace) -> None:
@@ -87,15 +92,26 @@ def stack(work: Workspace) -> None:
     work.release_training()
 
 
+def twin(work: Workspace) -> None:
+    model = work.fit(work.data.take(~work.held_out))
+    with replacing(work.path("twin")) as folder:
+        model.save(folder)
+
+
 def evaluate(work: Workspace) -> None:
-    evaluated = evaluate_run(work.data, work.held_out, work.model, work.params)
+    evaluated = evaluate_run(work.data, work.held_out, work.twin, work.params)
     with replacing(work.path("evaluation")) as folder:
         evaluated.save(folder)
-        write_text(folder / "predictions.txt", _digest(work, evaluated))
+        write_text(folder / "predictions.txt", _digest(work))
     write_json(work.path("metrics.json"), headline_figures(evaluated.evaluation))
     models = evaluated.evaluation.models
     curves = {name: {point.depth: point.uplift.estimate for point in models[name].curve} for name in models}
     write_text(work.path("curves.csv"), pd.DataFrame(curves).to_csv(index_label="share"))
+
+
+def proof(work: Workspace) -> None:
+    found = gather_proof(work.data, work.evaluated, work.fit, work.params)
+    write_text(work.path("proof.json"), found.model_dump_json(indent=2))
 
 
 STEPS: dict[str, Callable[[Workspace], None]] = {
@@ -103,8 +119,7 @@ STEPS: dict[str, Callable[[Workspace], None]] = {
     "snapshot": lambda work: take_snapshot(work.project),
     **{step.__name__: step for step in (ingest, validate, assumptions, propensity, overlap, outcomes)},
     **{f"train@{name}": partial(train, name) for name in LEARNERS},
-    "stack": stack,
-    "evaluate": evaluate,
+    **{step.__name__: step for step in (stack, twin, evaluate, proof)},
 }
 
 
@@ -125,14 +140,17 @@ def _conclude(work: Workspace, stage: str, findings: Sequence[Finding]) -> None:
         raise BlockedError("\n\n".join(f"Blocked: {finding}" for finding in failed))
 
 
-def _digest(work: Workspace, evaluated: RunEvaluation) -> str:
-    """Equal for two runs exactly when their models predict the same for the same holdout."""
-    holdout = evaluated.holdout
-    estimates = holdout.estimates if holdout else work.model.estimate(work.data.frame)
-    rows = work.data.row_hashes[holdout.rows] if holdout else work.data.row_hashes
-    order = np.argsort(rows)
-    parts = (rows, estimates.uplift, estimates.baseline, estimates.supported)
-    return hashlib.sha256(b"".join(part[order].tobytes() for part in parts)).hexdigest()
+def _digest(work: Workspace) -> str:
+    """Equal for two runs exactly when they have the same rows, and their models predict the same for them."""
+    order = np.argsort(work.data.row_hashes)
+    frame = work.data.frame.iloc[order[:_DIGEST_ROWS]]
+    digest = hashlib.sha256(work.data.row_hashes[order].tobytes())
+    for model in (work.model, work.twin):
+        estimates = model.estimate(frame, today=_ANY_DAY)
+        digest.update(
+            b"".join(part.tobytes() for part in (estimates.uplift, estimates.baseline, estimates.supported))
+        )
+    return digest.hexdigest()
 
 
 def _edges(work: Workspace) -> pd.DataFrame | None:

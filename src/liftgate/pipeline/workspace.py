@@ -19,9 +19,9 @@ from liftgate.errors import InputError, MissingColumnError
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.exports import Arrival
-from liftgate.experiment.identity import in_holdout
 from liftgate.experiment.ingest import Ingested, as_experiment, read_training
 from liftgate.findings import Finding
+from liftgate.gate.evidence import Proof
 from liftgate.params.data import ColumnType
 from liftgate.pipeline.inputs import Written
 from liftgate.project import Project
@@ -97,15 +97,11 @@ class Workspace:
 
     @cached_property
     def held_out(self) -> NDArray[np.bool_]:
-        return in_holdout(self.data.unit_hashes, self.params.holdout.share)
-
-    @cached_property
-    def train(self) -> Experiment:
-        return self.data.take(~self.held_out)
+        return self.data.identity.held_out(self.params.holdout.share)
 
     @cached_property
     def training(self) -> TrainingSet:
-        return TrainingSet(self.train, self.params.seed)
+        return TrainingSet(self.data, self.params.seed)
 
     @cached_property
     def propensity(self) -> Propensity:
@@ -120,12 +116,24 @@ class Workspace:
         return UpliftModel.load(self.path("model"))
 
     @cached_property
+    def twin(self) -> UpliftModel:
+        return UpliftModel.load(self.path("twin"))
+
+    @cached_property
+    def proof(self) -> Proof:
+        return Proof.model_validate_json(self.path("proof.json").read_bytes())
+
+    def fit(self, rows: Experiment) -> UpliftModel:
+        """A model like the challenger, on some of the rows."""
+        return UpliftModel.fitted(TrainingSet(rows, self.params.seed), self.params)
+
+    @cached_property
     def evaluated(self) -> RunEvaluation:
         return RunEvaluation.load(self.path("evaluation"))
 
     def release_training(self) -> None:
         """Free the memory that only fitting needs."""
-        for name in ("train", "training", "propensity", "outcomes"):
+        for name in ("training", "propensity", "outcomes"):
             vars(self).pop(name, None)
 
     def findings(self, up_to: str = CHECK_STAGES[-1]) -> list[Finding]:

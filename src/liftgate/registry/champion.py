@@ -7,7 +7,7 @@ from liftgate.errors import InputError, OutageError, listing
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
-from liftgate.registry.record import Record
+from liftgate.registry.record import TWIN, Record
 
 
 class UnloadableError(InputError):
@@ -47,16 +47,21 @@ def require_version(ledger: Ledger, version: int) -> Entry:
     return origin
 
 
-def load_version(record: Record, version: int) -> UpliftModel:
+def load_twin(record: Record, version: int) -> UpliftModel | None:
+    """The twin of a version that has been loaded, if it has one."""
+    return load_version(record, version, TWIN) if (record.model_folder(version) / TWIN).exists() else None
+
+
+def load_version(record: Record, version: int, part: str = "") -> UpliftModel:
     """From the project's own copy, so that scoring outlasts MLflow; fetched if it is absent or damaged."""
     folder = record.model_folder(version)
     try:
-        return UpliftModel.load(folder)
+        return UpliftModel.load(folder / part)
     except (InputError, OSError):
         pass
     try:
         record.tracking.download(version, folder)
-        return UpliftModel.load(folder)
+        return UpliftModel.load(folder / part)
     except OutageError:
         raise
     except InputError as error:

@@ -51,6 +51,7 @@ class Entry(Stored):
     data_hash: str | None = None
     challenger: str | None = None  # a digest of its predictions on the holdout
     spending: dict[str, Any] | None = None  # the gate's count of tries
+    last_run: dict[str, Any] | None = None  # what else it remembers of this run
     fallback: AverageEffects | None = None
     running: tuple[str, ...] | None = None  # the treatments of the newest campaign
 
@@ -85,6 +86,10 @@ class Ledger(Stored):
     def running(self) -> tuple[str, ...] | None:
         """The treatments of the newest campaign that any run has judged."""
         return next((entry.running for entry in reversed(self.entries) if entry.running), None)
+
+    @property
+    def last_run(self) -> dict[str, Any] | None:
+        return next((entry.last_run for entry in reversed(self.entries) if entry.last_run), None)
 
     @property
     def spending(self) -> dict[str, Any] | None:

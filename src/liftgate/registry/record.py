@@ -21,6 +21,8 @@ from liftgate.registry.ledger import Entry, Ledger
 if TYPE_CHECKING:
     from liftgate.registry.tracking import Tracking
 
+TWIN = "twin"  # within a version's folder, and among its run's artifacts
+
 
 class Record:
     def __init__(self, project: Project) -> None:

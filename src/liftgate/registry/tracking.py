@@ -29,6 +29,7 @@ from liftgate.io.files import replacing
 from liftgate.project import Project
 from liftgate.registry import local_store
 from liftgate.registry.pyfunc import log_pyfunc, model_folder_in
+from liftgate.registry.record import TWIN
 
 ALIAS = "champion"
 _LEDGER_TAG = "liftgate.ledger"
@@ -112,17 +113,18 @@ class Tracking:
             return self._fetch(run_id, name, Path(folder)).read_bytes()
 
     @_translating_errors
-    def register(self, run_id: str, model_folder: Path) -> int:
-        """Log a model under the run, with its unit hashes apart, and give it a version."""
+    def register(self, run_id: str, model_folder: Path, twin_folder: Path) -> int:
+        """Log a model under the run, with its unit hashes and its twin apart, and give it a version."""
         with self._as_default_store(), mlflow.start_run(run_id):
             uri = log_pyfunc(model_folder, self.project.params)
             self.log_file(run_id, model_folder / _UNITS)
+            self.client.log_artifacts(run_id, str(twin_folder), TWIN)
             version = self.client.create_model_version(self.name, uri, run_id, model_id=uri.split("/")[-1])
         return int(version.version)
 
     @_translating_errors
     def download(self, version: int, target: Path) -> None:
-        """Put a version's model, unit hashes included, in the folder `target`."""
+        """Put a version's model, unit hashes and twin included, in the folder `target`."""
         run_id = self.client.get_model_version(self.name, str(version)).run_id
         with tempfile.TemporaryDirectory() as folder, replacing(target) as partial, self._as_default_store():
             pyfunc = mlflow.artifacts.download_artifacts(f"models:/{self.name}/{version}", dst_path=folder)
@@ -130,6 +132,8 @@ class Tracking:
                 raise AbsentError("its files are gone from MLflow's artifact store.")
             shutil.move(model_folder_in(Path(pyfunc)), partial)
             self._fetch(str(run_id), _UNITS, partial)
+            if self.client.list_artifacts(str(run_id), TWIN):  # a version of format 1 has none
+                self._fetch(str(run_id), TWIN, partial)
 
     @_translating_errors
     def finish_run(self, run_id: str, version: int | None, decision: str, explanation: str) -> None:

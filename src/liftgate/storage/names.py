@@ -58,7 +58,7 @@ NAMES = {
     "HoldoutParams": "share key",
     "ChecksParams": "waive quarantine quarantine_cap edges min_arm_rows min_arm_events expectations",
     "Expectation": "type kwargs on_failure",
-    "GateParams": "approval alpha refresh_share margin recent_days retire_level",
+    "GateParams": "approval alpha fallback refresh_share recent_days retire_level",
     "TargetingParams": """
         value cost redemption_cost arms budget spend audience eligible uplift_threshold baseline_threshold
     """,
@@ -72,10 +72,11 @@ NAMES = {
     "Ledger": "format name store entries",
     "Entry": """
         format action version champion reasons time by run_id fingerprint champion_lost data_hash challenger
-        spending fallback running
+        spending last_run fallback running
     """,
     "AverageEffects": "uplift baseline sign sends",
-    "AlphaSpending": "attempt spent tried sample",
+    "AlphaSpending": "attempt spent tried sample settings changed_share",
+    "LastRun": "rows doubted_at",
     "Receipt": """
         format params settings data_hash as_of arrivals code libraries failed_checks predictions metrics
     """,
@@ -85,19 +86,26 @@ NAMES = {
         format name run_id time decision reasons next_step version champion previous_champion data_hash
         counts notices checks gate evidence evaluation
     """,
-    "Finding": "name status message remedy waived table",
+    "Finding": "name status message remedy waived waits table",
     "Decision": """
         promote awaiting_approval retire_champion refresh attempt level conditions reasons next_step
-        rows_needed health fallback fallback_reason
+        rows_needed health fallback fallback_reason doubted spends
     """,
     "Condition": "name passed reason remedy rows_needed",
-    "Evidence": "outcome priced rows clustered challenger shortfall champion recent untargeted",
-    "BaselineComparison": "rows gains over_nobody over_arms",
+    "Evidence": """
+        outcome priced rows clustered challenger shortfall champion recent untargeted proof uplifts
+        randomized time
+    """,
+    "Proof": "test capped",
+    "GainTest": "rows by_folds cap share_of_level gains over_nobody treated_share",
+    "BaselineComparison": "rows gains over_nobody over_arms qini",
     "Interval": "estimate se low high df",
-    "PairedComparison": "rows auuc policy_value new_share challenger_curve champion_curve",
+    "PairedComparison": """
+        rows auuc policy_value new_share challenger_curve champion_curve area withdrawn shrunk
+    """,
     "CurvePoint": "depth uplift",
     "Unusable": "reason",
-    "Recent": "period untargeted challenger champion",
+    "Recent": "period untargeted challenger champion has_the_past confirmed",
     "UntargetedValues": "arm values share effects",
     "Evaluation": """
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
