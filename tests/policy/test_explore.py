@@ -13,6 +13,10 @@ COST = {"control": 0, "a": 0.2, "b": 1.0}
 LIMITS = [{}, {"budget": 120}, {"spend": 60}, {"budget": 100, "spend": 70}]
 
 
+def chances_written(scores):
+    return declared_probabilities(scores, "propensity", MODEL.arms, np.zeros(len(scores), dtype=int))
+
+
 def explored(units, share=0.2, **options):
     return score_table(MODEL, units, value=30, cost=COST, explore=share, **options)
 
@@ -21,7 +25,7 @@ def explored(units, share=0.2, **options):
 def test_arms_are_drawn_with_the_probabilities_written(limits):
     units, draws = planted_units(600, "ab"), 250
     tables = [explored(units, campaign=str(number), **limits) for number in range(draws)]
-    chances = declared_probabilities(tables[0], "propensity", MODEL.arms)
+    chances = chances_written(tables[0])
     drawn = np.array([table["assigned_arm"].to_numpy(object) for table in tables])
     excess = (drawn[:, :, None] == np.array(MODEL.arms)).sum(axis=0) - draws * chances
     variance = draws * chances * (1 - chances)
@@ -48,7 +52,7 @@ def test_exploring_keeps_the_limits_the_opt_outs_and_the_overlap(seed, share, li
     assert cost <= limits.get("spend", np.inf) + 1e-9
     assert not sent[~units["ok"]].any()
     assert (scores["propensity_control"][~units["ok"]] == 1).all()
-    chances = declared_probabilities(scores[units["ok"]], "propensity", MODEL.arms)
+    chances = chances_written(scores[units["ok"]])
     assert (chances.min(axis=0) >= chances.mean(axis=0) / 20).all()
 
 
