@@ -66,19 +66,26 @@ def gather_proof(
     if cap:
         capped = cross_fit_sample(data.with_outcome(cap.rescaled(data.y)), params.targeting, params.seed)
 
-    def best_test(unseen: Unseen | None, raw: EvaluationSample | None, fold: Codes | None) -> GainTest | None:
-        forms = (
-            [(raw, 1 - _CAPPED_SHARE, None), (capped, _CAPPED_SHARE, cap)] if capped else [(raw, 1.0, None)]
-        )
-        tests = [_test(data, unseen.on(sample), fold, share, used) for sample, share, used in forms if unseen]
-        return min(filter(None, tests), key=lambda test: test.p_value, default=None)
-
-    test = best_test(Unseen.in_holdout(run, data), run.sample(data, params), None)
+    test = best_test(data, Unseen.in_holdout(run, data), run.sample(data, params), capped, cap)
     if test and test.p_value > _CONCLUSIVE and len(data) <= _MOST_ROWS:
         fold = data.identity.folds(FOLDS)
         whole = cross_fit_sample(data, params.targeting, params.seed)
-        test = best_test(_forward_estimates(data, fold, fit), whole, fold) or test
+        test = best_test(data, _forward_estimates(data, fold, fit), whole, capped, cap, fold) or test
     return Proof(test=test, capped=untargeted(capped) if capped else None)
+
+
+def best_test(
+    data: Experiment,
+    unseen: Unseen | None,
+    raw: EvaluationSample | None,
+    capped: EvaluationSample | None,
+    cap: Cap | None,
+    fold: Codes | None = None,
+) -> GainTest | None:
+    """The stronger of the tests on the raw and on the capped outcome, which share the level."""
+    forms = [(raw, 1 - _CAPPED_SHARE, None), (capped, _CAPPED_SHARE, cap)] if capped else [(raw, 1.0, None)]
+    tests = [_test(data, unseen.on(sample), fold, share, used) for sample, share, used in forms if unseen]
+    return min(filter(None, tests), key=lambda test: test.p_value, default=None)
 
 
 def _forward_estimates(data: Experiment, fold: Codes, fit: Callable[[Experiment], Model]) -> Unseen | None:
