@@ -1,160 +1,149 @@
-"""What the gate earns over two years of monthly retraining: python -m benchmarks.gate_years
-
-Every policy meets the same campaigns and the same challengers. The gate runs without the data checks, so it
-has only its own tests against a damaged export.
-"""
-
-import argparse
-from collections import defaultdict
+"""What the gate earns, and how often it errs, over years of retraining with the real checks."""
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.publish import markdown_table, publish
-from benchmarks.years import FAULTS, HISTORY, MONTHS, SWAPPED, Export, Run, effect
-from liftgate.gate.decision import decide
+from benchmarks.publish import command_line, markdown_table, publish
+from benchmarks.years import (
+    FAULTS,
+    HISTORY,
+    MONTH_DAYS,
+    MONTHS,
+    POPULATION,
+    WINDOW,
+    Line,
+    Project,
+    Run,
+    age,
+    default_learner,
+    earnings,
+    effect,
+    export,
+    predictions,
+    true_effect,
+)
 from liftgate.gate.spending import next_attempt
-from liftgate.params.data import DataParams
-from liftgate.params.gate import GateParams
 
-WORLDS = ("stable", "drifting", "reversing", "corrupted")
-MISLABELLED = "mislabelled"
-ROWS = 5_000
-WINDOW = DataParams.model_fields["training_window_days"].default
-REFRESHES = ((None, 0), (0.33, 0.25), (0.2, 0.1), (0.2, 0.25), (0.2, 0.5), (0.1, 0.25))
+CORRUPTIONS, SINGLE_FAULTS = list(FAULTS)[:3], list(FAULTS)[3:]
 
 
-class Rule:
-    """Promotes the first model, and later ones when `better(run, champion)`."""
-
-    def __init__(self, better):
-        self.better, self.champion, self.promotions = better, None, 0
-
-    def consider(self, run):
-        if self.champion is None or self.better(run, self.champion):
-            self.champion, self.promotions = run.model, self.promotions + 1
-
-    def value(self, truth):
-        return self.champion.reach @ truth
+def months_before(now):
+    return range(max(now - WINDOW, 0), now)
 
 
-class Gate:
-    def __init__(self, **settings):
-        self.params, self.promotions = GateParams(**settings), 0
-        self.champion = self.spending = self.fallback = None
-
-    def consider(self, run):
-        self.spending = next_attempt(self.spending, str(run.model.line), run.data.row_hashes[run.held_out])
-        decision = decide(run.evidence(self.champion), [], True, self.spending, self.params)
-        self.fallback = decision.fallback
-        if decision.promote:
-            self.champion, self.spending, self.promotions = run.model, None, self.promotions + 1
-        elif decision.retire_champion:
-            self.champion = None
-
-    def value(self, truth):
-        return self.champion.reach @ truth if self.champion else truth[0] * bool(self.fallback.sends)
-
-
-def rivals():
-    return {
-        "the gate": Gate(),
-        "always promote": Rule(lambda run, champion: True),
-        "never again": Rule(lambda run, champion: False),
-        "higher point estimate": Rule(
-            lambda run, champion: run.evidence(champion).champion.auuc.estimate > 0
-        ),
-        **{(share, margin): Gate(refresh_share=share, margin=margin) for share, margin in REFRESHES},
-    }
+def live(seed, world, rows, fit=Line, runs=range(MONTHS)):
+    """By run, what the next month earns per 1,000: under the gate, by always promoting, at best, and truly."""
+    project, models = Project(fit), []
+    # The first run is never damaged, which spares the policy that trusts it.
+    damaged = np.random.default_rng([seed, 1_000]).permutation(range(1, MONTHS))[: 4 * (world == "corrupted")]
+    faults = {run: CORRUPTIONS[(seed + place) % 3] for place, run in enumerate(damaged)}
+    for number in runs:
+        frame, truth = export(seed, rows, world, months_before(HISTORY + number)), effect(world, HISTORY + number)
+        run = project.run(FAULTS[faults[number]](frame) if number in faults else frame)
+        whole = not run.findings.blocked and not run.findings.quarantined.any()
+        models.append(run.version.served if whole and "version" in vars(run) else fit(run.table))
+        values = [earnings(predictions(model) > 0, truth) for model in models]
+        yield {
+            "gate": project.earns(truth),
+            "always": values[-1],
+            "best": max(values),
+            "oracle": earnings(true_effect(POPULATION, truth) > 0, truth),
+            "promotions": project.promotions,
+        }
 
 
-def faults(world, seed):
-    """By run. The first is never damaged, which spares the policies that trust it."""
-    random = np.random.default_rng([seed, 1_000])
-    later = random.permutation(np.arange(1, MONTHS))
-    if world == "corrupted":
-        return {run: FAULTS[(seed + place) % len(FAULTS)] for place, run in enumerate(later[:4])}
-    return {later[0]: SWAPPED} if world == MISLABELLED else {}
+def histories(count, *given, **settings):
+    frames = {seed: pd.DataFrame(live(seed, *given, **settings)) for seed in range(count)}
+    return pd.concat(frames, names=["seed", "run"])
 
 
-def live(seed, worlds, make_policies, rows=ROWS, window=WINDOW):
-    """A record for each world, month and policy: what it earned in the month after the run, per 1,000."""
-    policies, models = {world: make_policies() for world in worlds}, defaultdict(list)
-    for number in range(MONTHS):
-        now, runs = HISTORY + number, {}  # worlds that have not parted yet share a run
-        months = range(now)[-round(window / 30.4) if window else 0 :]
-        for world in worlds:
-            campaigns = tuple((month, effect(world, month)) for month in months)
-            export = Export(seed, rows, campaigns, faults(world, seed).get(number))
-            run = runs[export] = runs.get(export) or Run(export)
-            truth = 1000 * np.array(effect(world, now))
-            models[world].append(run.model)
-            best = max(model.reach @ truth for model in models[world])
-            for name, policy in policies[world].items():
-                before = policy.promotions
-                policy.consider(run)
-                value, promoted = policy.value(truth), MONTHS * (policy.promotions - before)
-                yield seed, world, str(name), value, best - value, promoted
+def cell(values, decimals=1, unit=""):
+    return f"{values.mean():.{decimals}f}{unit} ± {pd.Series(values).sem():.{decimals}f}"
 
 
-def simulate(repeats, *given, **settings):
-    """Means over the months, by policy, world and repeat."""
-    records = [record for seed in range(repeats) for record in live(seed, *given, **settings)]
-    frame = pd.DataFrame(records, columns=["seed", "world", "policy", "value", "loss", "promotions"])
-    return frame.groupby(["policy", "world", "seed"]).mean()
+def earnings_row(name, found):
+    means = found.groupby("seed").mean()
+    promotions = found["promotions"].groupby("seed").max().mean()
+    share = 100 * means["gate"].mean() / means["always"].mean()
+    error = 100 * (means["gate"] - share / 100 * means["always"]).sem() / means["always"].mean()
+    loss = cell(means["best"] - means["gate"], 2)
+    return [name, len(means), cell(means["gate"]), cell(means["always"]), f"{share:.0f}% ± {error:.0f}", loss, f"{promotions:.1f}"]
 
 
-def cell(values, decimals=2):
-    return f"{values.mean():.{decimals}f} ± {values.sem():.{decimals}f}"
+HEADER = ["world (rows a month)", "histories", "the gate", "always promote", "of that", "loss", "promotions"]
 
 
-def policy_row(found):
-    losses = [found["loss"][world] for world in WORLDS]
-    stable = found.loc["stable"].mean()
-    return [
-        *map(cell, losses),
-        f"**{max(loss.mean() for loss in losses):.2f}**",
-        f"{stable['value']:.2f}",
-        f"{stable['promotions']:.1f}",
-        cell(found["loss"][MISLABELLED]),
+def years(quick):
+    cases = [("stable", 500, 40), *((world, 5_000, 8) for world in ("stable", "drifting", "corrupted"))]
+    rows = [
+        earnings_row(f"{world} ({size:,})", histories(2 if quick else count, world, size))
+        for world, size, count in cases
     ]
+    publish("gate.md", "years", markdown_table(HEADER, rows), quick=quick)
 
 
-def compare_policies(repeats, quick):
-    found = simulate(repeats, (*WORLDS, MISLABELLED), rivals)
-    header = [*WORLDS, "worst of the four", "value, stable", "promotions, stable", MISLABELLED]
-    named = [[name, *policy_row(found.loc[name])] for name in rivals() if isinstance(name, str)]
-    publish("gate.md", "years", markdown_table(["policy", *header], named), quick=quick)
-    rules = [
-        [f"{share}, {margin}" if share else "no refresh", *policy_row(found.loc[str((share, margin))])[:-1]]
-        for share, margin in REFRESHES
+def small(quick):
+    found = histories(2 if quick else 12, "stable", 500, default_learner)
+    publish("gate.md", "small", markdown_table(HEADER, [earnings_row("stable (500)", found)]), quick=quick)
+
+
+def changes(quick):
+    """From the last run before the change, with the default learner."""
+    first, rows = MONTHS // 2 - 1, []
+    for world, name in (("changing", "another feature decides"), ("reversing", "every effect changes sign")):
+        found = histories(2 if quick else 6, world, 5_000, default_learner, range(first, first + 3))
+        shares = (100 * found["gate"] / found["oracle"]).unstack()
+        rows.append([name, len(shares), *(cell(shares[run], 0, "%") for run in shares)])
+    header = ["change", "histories", "before it is seen", "after one campaign", "after two"]
+    publish("gate.md", "changes", markdown_table(header, rows), quick=quick)
+
+
+def ever_promoted(seed, step):
+    """Whether a model is promoted in two years of runs `step` days apart, when all respond alike."""
+    project, everything = Project(), export(seed, 500, "flat", range(HISTORY + MONTHS))
+    days, hashes = age(everything), Run(everything, Line, project.params).table.row_hashes
+    for left in range((MONTHS * MONTH_DAYS), 0, -step):
+        rows = days.between(left, left + WINDOW * MONTH_DAYS - 1).to_numpy()
+        # A run that is no try can promote nothing, so it need not be made.
+        if next_attempt(project.spending, "", hashes[rows]).changed_share is None:
+            project.run(everything[rows])
+            if project.champion:
+                return True
+    return False
+
+
+def lifetime(quick):
+    count = 3 if quick else 200
+    rows = [
+        [name, count, f"{100 * np.mean([ever_promoted(first + seed, step) for seed in range(count)]):.1f}%"]
+        for name, step, first in (("monthly", MONTH_DAYS, 0), ("daily", 1, count))
     ]
-    publish("gate.md", "refresh", markdown_table(["share, margin", *header[:-1]], rules), quick=quick)
+    publish("gate.md", "lifetime", markdown_table(["runs", "histories", "ever promoted"], rows), quick=quick)
 
 
-def compare_windows(repeats, quick):
-    def policies():
-        return {"gate": Gate(), "always": rivals()["always promote"]}
+def faults(quick):
+    """A send costs what it earns on average, so an export that hides the effect makes the champion look bad."""
+    count, truth = 3 if quick else 60, effect("stable", 0)
+    lost = {fault: [] for fault in SINGLE_FAULTS}
+    for seed in range(count):
+        champion = Run(export(seed, 5_000, "stable", range(4)), Line, Project().params).version
+        for fault, found in lost.items():
+            project = Project(cost=0.02)
+            project.champion = champion
+            before = project.earns(truth)
+            project.run(FAULTS[fault](export(seed, 5_000, "stable", range(5))))
+            found.append(project.champion is None or project.earns(truth) < 0.9 * before)
+    rows = [[fault, f"{sum(found)} of {count}"] for fault, found in lost.items()]
+    publish("gate.md", "faults", markdown_table(["the export", "champions lost"], rows), quick=quick)
 
-    table = []
-    for rows in (500, 2_000):
-        for window in (90, 180, 365, None):
-            found = simulate(repeats, WORLDS[:3], policies, rows=rows, window=window)["value"]
-            values = (cell(found[name][world], 1) for name in policies() for world in WORLDS[:3])
-            table.append([f"{rows:,}", window or "all", *values])
-    header = ["rows a month", "window, days", *WORLDS[:3], *(f"{w}, always promote" for w in WORLDS[:3])]
-    publish("gate.md", "windows", markdown_table(header, table), quick=quick)
+
+PARTS = {part.__name__: part for part in (years, small, changes, lifetime, faults)}
 
 
-def main(quick: bool = False, only: str | None = None):
-    if only != "windows":
-        compare_policies(2 if quick else 20, quick)
-    if only != "policies":
-        compare_windows(2 if quick else 10, quick)
+def main(quick: bool = False, parts=()):
+    for name in parts or PARTS:
+        PARTS[name](quick)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", choices=["policies", "windows"])
-    main(**vars(parser.parse_args()))
+    main(**command_line(__doc__, PARTS))

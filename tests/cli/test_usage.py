@@ -58,7 +58,7 @@ def test_init_overwrites_no_project(tmp_path):
 @pytest.mark.parametrize(
     ("change", "shown"),
     [
-        ({"gate": {"margn": 0.1}}, "Did you mean 'margin'?"),
+        ({"gate": {"alpa": 0.1}}, "Did you mean 'alpha'?"),
         ({"learners": {"x": {"modle": "linear"}}}, "unknown key learners.x.modle"),
         ({"holdout": {"share": 30}}, "holdout.share is 30"),
         ({"data": {"path": "data/month-1.csv"}}, "month-01.csv"),
