@@ -32,13 +32,16 @@ def months_before(now):
 
 
 def live(seed, world, rows, fit=Line, runs=range(MONTHS)):
-    """By run, what the next month earns per 1,000: under the gate, by always promoting, at best, and truly."""
+    """By run, what the next month earns per 1,000: under the gate, and under what it is compared with."""
     project, models = Project(fit), []
     # The first run is never damaged, which spares the policy that trusts it.
     damaged = np.random.default_rng([seed, 1_000]).permutation(range(1, MONTHS))[: 4 * (world == "corrupted")]
     faults = {run: CORRUPTIONS[(seed + place) % 3] for place, run in enumerate(damaged)}
     for number in runs:
-        frame, truth = export(seed, rows, world, months_before(HISTORY + number)), effect(world, HISTORY + number)
+        frame, truth = (
+            export(seed, rows, world, months_before(HISTORY + number)),
+            effect(world, HISTORY + number),
+        )
         run = project.run(FAULTS[faults[number]](frame) if number in faults else frame)
         whole = not run.findings.blocked and not run.findings.quarantined.any()
         models.append(run.version.served if whole and "version" in vars(run) else fit(run.table))
@@ -67,7 +70,15 @@ def earnings_row(name, found):
     share = 100 * means["gate"].mean() / means["always"].mean()
     error = 100 * (means["gate"] - share / 100 * means["always"]).sem() / means["always"].mean()
     loss = cell(means["best"] - means["gate"], 2)
-    return [name, len(means), cell(means["gate"]), cell(means["always"]), f"{share:.0f}% ± {error:.0f}", loss, f"{promotions:.1f}"]
+    return [
+        name,
+        len(means),
+        cell(means["gate"]),
+        cell(means["always"]),
+        f"{share:.0f}% ± {error:.0f}",
+        loss,
+        f"{promotions:.1f}",
+    ]
 
 
 HEADER = ["world (rows a month)", "histories", "the gate", "always promote", "of that", "loss", "promotions"]
@@ -122,7 +133,7 @@ def lifetime(quick):
 
 
 def faults(quick):
-    """A send costs what it earns on average, so an export that hides the effect makes the champion look bad."""
+    """A send costs what it earns on average, so an export that hides the effect condemns the champion."""
     count, truth = 3 if quick else 60, effect("stable", 0)
     lost = {fault: [] for fault in SINGLE_FAULTS}
     for seed in range(count):

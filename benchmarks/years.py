@@ -1,4 +1,4 @@
-"""Campaigns whose true effects are known, a model that is quick to fit to them, and a project that retrains."""
+"""Campaigns whose true effects are known, a model that is quick to fit, and a project that retrains."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -21,7 +21,11 @@ from liftgate.gate.spending import next_attempt
 from liftgate.params.data import Feature
 from liftgate.params.project import Params
 
-HISTORY, MONTHS, WINDOW = 3, 24, 12  # the campaigns before the first run, the runs, and the campaigns in a run
+HISTORY, MONTHS, WINDOW = (
+    3,
+    24,
+    12,
+)  # the campaigns before the first run, the runs, and the campaigns in a run
 FEATURES = [f"x{place}" for place in range(10)]
 ROLES = {"treatment": "w", "outcome": "y", "id": "id", "date": "day"}
 MONTH_DAYS = 30
@@ -53,13 +57,17 @@ def campaign(seed, rows, month, truth):
     random = np.random.default_rng([seed, month])
     frame, w = customers(rows, random), random.integers(0, 2, rows)
     y = 1 * (random.random(rows) < 0.3 + 0.05 * frame["x3"] + w * true_effect(frame, truth))
-    day = pd.Timestamp(2020, 1, 1) + pd.to_timedelta(MONTH_DAYS * (month + np.arange(rows) / rows), "D").floor("D")
+    day = pd.Timestamp(2020, 1, 1) + pd.to_timedelta(
+        MONTH_DAYS * (month + np.arange(rows) / rows), "D"
+    ).floor("D")
     ids = (seed * 100 + month) * rows + np.arange(rows)
     return frame.assign(w=w, y=y, id=ids, day=day, delay=random.uniform(0, 2 * MONTH_DAYS, rows))
 
 
 def export(seed, rows, world, months):
-    return pd.concat([campaign(seed, rows, month, effect(world, month)) for month in months], ignore_index=True)
+    return pd.concat(
+        [campaign(seed, rows, month, effect(world, month)) for month in months], ignore_index=True
+    )
 
 
 def age(frame):
@@ -160,7 +168,9 @@ class Project:
 
     def __init__(self, fit=Line, cost=0.0):
         self.fit, self.cost = fit, cost
-        self.params = Params(name="years", data={"path": "", "features": [], **ROLES}, targeting={"cost": cost})
+        self.params = Params(
+            name="years", data={"path": "", "features": [], **ROLES}, targeting={"cost": cost}
+        )
         self.champion = self.spending = self.fallback = None
         self.last, self.promotions = LastRun(), 0
 
@@ -170,9 +180,13 @@ class Project:
             return run
         spending = next_attempt(self.spending, "", run.data.row_hashes)
         # A run that is no try only updates the fallback, for which the quick model will do.
-        judged = Run(frame, Line, self.params) if spending.changed_share is not None and not self.champion else run
+        judged = (
+            Run(frame, Line, self.params) if spending.changed_share is not None and not self.champion else run
+        )
         vars(judged).update(table=run.table, findings=run.findings)
-        evidence = gather_evidence(judged.data, judged.evaluated, judged.proof, self.champion, self.params, self.last)
+        evidence = gather_evidence(
+            judged.data, judged.evaluated, judged.proof, self.champion, self.params, self.last
+        )
         decision = decide(evidence, run.findings, True, spending, self.params.gate)
         self.last = self.last.after(evidence, decision.doubted)
         self.spending = spending if decision.spends else self.spending
