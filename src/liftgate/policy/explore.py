@@ -74,13 +74,21 @@ def _propensities(kind: Arms, cost: Floats, share: float, budget: int | None, sp
     wanted = np.bincount(kind[eligible], minlength=arms)
     units = max(int(wanted.sum()), 1)
     # Half as the policy uses the arms, which keeps weights moderate, and half evenly, so that none is lost.
-    at_random = (wanted[1:] / units + 1 / arms) / 2
-    if budget is not None:
-        at_random *= min(1, budget / (units * at_random.sum()))
-    if spend is not None and (outlay := cost.sum(axis=0, where=eligible[:, None]) @ at_random) > spend:
-        at_random *= spend / outlay
+    as_used, evenly = wanted[1:] / units / 2, np.full(arms - 1, 1 / arms / 2)
+    limits = [] if budget is None else [(np.full(arms - 1, units), float(budget))]
+    limits += [] if spend is None else [(cost.sum(axis=0, where=eligible[:, None]), spend)]
+    for outlay, limit in limits:
+        # The even half gives way first, down to half of the limit, so that no weight grows under a tight one.
+        as_used *= _fitting(outlay @ as_used, limit - min(outlay @ evenly, limit / 2))
+        evenly *= _fitting(outlay @ evenly, limit - outlay @ as_used)
+    at_random = as_used + evenly
     treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * at_random, np.zeros(arms - 1)])
     return np.column_stack([1 - treated.sum(axis=1), treated])
+
+
+def _fitting(amount: float, room: float) -> float:
+    """The factor, at most 1, that brings `amount` within `room`."""
+    return min(room / amount, 1.0) if amount else 1.0
 
 
 def _outlay(kind: Arms, propensities: Floats, cost: Floats) -> tuple[float, float]:
