@@ -297,3 +297,13 @@ def test_past_targeting_by_a_rule_on_two_features_is_no_effect(rule):
         .ate_interval,
         0,
     )
+
+
+@pytest.mark.parametrize(("rows", "offered"), [(40, ("coupon", "sms")), (1_000, ("coupon",))])
+def test_a_small_test_send_withdraws_no_arm(rows, offered):
+    months = [
+        campaign(0, ["coupon", "sms"]),
+        campaign(1, ["coupon", "sms"]),
+        campaign(2, ["coupon"], rows=rows),
+    ]
+    assert experiment(pd.concat(months), campaign="month", date="sent").design.offered == offered

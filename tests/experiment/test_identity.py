@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from gated import trial
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -273,3 +274,17 @@ def test_a_loyalty_card_or_a_recipient_names_the_customer_who_returns(name, foun
     data = Experiment(frame, treatment="w", outcome="y")
     assert (data.roles.id == name) == found
     assert (pd.Series(data.identity.held_out(0.3)).groupby(who).nunique().max() == 1) == found
+
+
+@pytest.mark.parametrize(
+    ("role", "labels"), [("campaign", ["june", "june (1)"]), ("date", ["2025-06-01", "2025-06-09"])]
+)
+def test_a_copy_under_another_label_stays_with_its_original(role, labels):
+    frame = trial(2_000).drop(columns="id")
+    data = Experiment(
+        pd.concat([frame.assign(when=label) for label in labels]),
+        treatment="w",
+        outcome="y",
+        **{role: "when"},
+    )
+    assert list(data.groups[:2_000]) == list(data.groups[2_000:])

@@ -23,6 +23,7 @@ ARRIVAL = "liftgate_arrival"
 
 PERIOD_DAYS = 30  # most teams send about one campaign a month
 _PAUSE_DAYS = 15  # without a send; weekly and fortnightly sends have shorter gaps
+_TEST_SEND = 0.1  # of a usual campaign's rows: so few do not say which arms a team still runs
 STRAY_DATES = 20  # so few rows, perhaps with a mistyped year, do not say when the data ends
 _ZONE_DAYS = 1  # a row may be dated in a time zone that is a day ahead of the machine's
 _FAR_DAYS = 15 * YEAR_DAYS  # longer than any history of campaigns, and shorter than 2026 typed as 2062
@@ -80,6 +81,16 @@ class Clock:
     def varies(self) -> bool:
         """Whether the rows have more than one time."""
         return bool(len(self.time) and self.time.min() < self.time.max())
+
+    @property
+    def current(self) -> Mask:
+        """`newest`, with the campaigns before it if it is only a test send."""
+        sizes = np.bincount(self.campaign)
+        enough = _TEST_SEND * np.median(sizes[sizes > 0])
+        if self.newest.sum() >= enough:
+            return self.newest
+        first = len(sizes) - 1 - np.searchsorted(sizes[::-1].cumsum(), enough)
+        return np.asarray(self.newest | (self.campaign >= first))
 
     def take(self, rows: Mask | NDArray[np.intp]) -> Self:
         return replace(self, time=self.time[rows], campaign=self.campaign[rows], newest=self.newest[rows])

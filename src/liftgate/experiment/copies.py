@@ -28,6 +28,8 @@ def same_profile(profiles: Codes, kinds: Codes, arms: Codes, *, randomized: bool
     from scipy.special import bdtr
 
     sizes = np.bincount(profiles)
+    if sizes.max() < 2:
+        return np.zeros(len(profiles), dtype=bool)
     shared, counts = np.unique(sizes[sizes > 1], return_counts=True)
     shares = np.bincount(arms - arms.min()) / len(arms)
     expected = float(counts @ (1 - (shares ** shared[:, None]).sum(axis=1)))

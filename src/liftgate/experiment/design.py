@@ -65,7 +65,7 @@ class Design:
             for arm_is_lacking in lacking.T:
                 cells = _crossed(cells, arm_is_lacking.astype(np.intp))
             propensity = _without(_probabilities(data, cells, declared), lacking)
-        ran = planned[data.clock.newest, 1:].sum(axis=0) > 0
+        ran = planned[data.clock.current, 1:].sum(axis=0) > 0
         offered = tuple(arm for arm, on in zip(data.arms[1:], ran, strict=True) if on) or data.arms[1:]
         periods = _crossed(_compact(campaign), cuts)
         return cls(

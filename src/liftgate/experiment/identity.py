@@ -95,16 +95,23 @@ class Identity:
         """`frame` is the whole table, and `arms` numbers each row's arm."""
         units = hash_values(frame[key.unit]) if key.unit else np.full(len(frame), MISSING)
         unnamed = units == MISSING
-        later = (roles.treatment, roles.outcome) if unnamed.any() else ()
-        contents, profiles = key.content_hashes(frame, later)
+        when = [name for name in key.columns if name in (roles.campaign, roles.date)]
+        contents, features = key.content_hashes(
+            frame, (roles.treatment, roles.outcome, *when) if unnamed.any() else ()
+        )
         rows = _numbered(contents)
         units[unnamed] = rows[unnamed]
         # A key of the user's own may lack the arm, and then says outright what a row is.
-        if roles.treatment in key.columns and _has_repeats(profiles[unnamed]):
+        if roles.treatment in key.columns and _has_repeats(features[unnamed]):
             outcomes = frame[roles.outcome].to_numpy()[unnamed]
             randomized = roles.design == "randomized" and not roles.propensity
+            profiles = [features]
+            if when:  # a copy may bear another campaign's label or date
+                profiles.insert(
+                    0, mix(features) + sum(mix(key.cell_hashes(name, frame[name])) for name in when)
+                )
             units[unnamed] = _with_copies(
-                contents[unnamed], profiles[unnamed], arms[unnamed], outcomes, randomized
+                contents[unnamed], [each[unnamed] for each in profiles], arms[unnamed], outcomes, randomized
             )
         return cls(key, rows, units)
 
@@ -235,18 +242,20 @@ def hash_values(column: pd.Series) -> Hashes:
 
 
 def _with_copies(
-    contents: Hashes, profiles: Hashes, arms: Codes, outcomes: NDArray[np.float64], randomized: bool
+    contents: Hashes, profiles: Sequence[Hashes], arms: Codes, outcomes: NDArray[np.float64], randomized: bool
 ) -> Hashes:
     """The units of rows without an id. A copy takes the hash that its original has in a table without it."""
-    kinds, profile = pd.factorize(contents)[0], pd.factorize(profiles)[0]
+    kinds = pd.factorize(contents)[0]
     if (times := multiplicity(kinds)) > 1:
         units = mix(contents + _occurrences(contents) // np.uint64(times))
     else:
         source = originals(kinds, outcomes)
         first = source == np.arange(len(source))
         units = _numbered(contents[first])[(np.cumsum(first) - 1)[source]]
-    rows = same_profile(profile, kinds, arms, randomized=randomized)
-    units[rows] = pd.Series(mix(contents[rows])).groupby(profile[rows]).transform("min")
+    for hashes in profiles:
+        profile = pd.factorize(hashes)[0]
+        rows = same_profile(profile, kinds, arms, randomized=randomized)
+        units[rows] = pd.Series(mix(contents[rows])).groupby(profile[rows]).transform("min")
     return units
 
 
