@@ -5,7 +5,6 @@ from pydantic import BaseModel, ConfigDict
 
 from liftgate.causal.ensemble import STACK, Ensemble
 from liftgate.causal.training import TrainingSet
-from liftgate.regression.arrays import thinned
 
 # The rows are scored once for each feature. A root mean square of n normal changes errs by 1/√(2n).
 _MOST_ROWS = 1000  # an error of about 2%, which is enough to rank features
@@ -31,7 +30,7 @@ class Importance(BaseModel):
 def measure_importance(training: TrainingSet, ensemble: Ensemble) -> Importance:
     names = [column.source for column in training.encoder.columns]
     rows = int(np.clip(_ROWS_IN_ALL // max(len(names), 1), _LEAST_ROWS, _MOST_ROWS))
-    matrix = training.features.values[:, thinned(len(training), rows)].T
+    matrix = training.as_scored(rows)
     before = ensemble.score(matrix, [STACK])
     effect, outcome = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     used = sorted(ensemble.columns() & set(range(len(names))))
@@ -40,7 +39,7 @@ def measure_importance(training: TrainingSet, ensemble: Ensemble) -> Importance:
         shuffled = np.repeat(matrix[None], len(columns), axis=0)
         for copy, column in zip(shuffled, columns, strict=True):
             copy[:, column] = np.roll(copy[:, column], len(matrix) // 2)
-        after = ensemble.score(shuffled.reshape(-1, len(names)), [STACK])
+        after = ensemble.score(shuffled.reshape(-1, matrix.shape[1]), [STACK])
         for found, then, now in (
             (effect, before.effects[STACK], after.effects[STACK]),
             (outcome, before.baseline, after.baseline),

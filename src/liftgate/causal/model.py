@@ -25,6 +25,7 @@ from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.footprint import Footprint
 from liftgate.experiment.identity import KeyRule
+from liftgate.experiment.timeline import Timeline
 from liftgate.io.files import replacing
 from liftgate.io.headers import with_text_headers
 from liftgate.io.schema import Schema
@@ -35,7 +36,7 @@ from liftgate.params.model import LEARNERS, ModelParams
 from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.distribution import ScoreDistribution, distribution_rows
 from liftgate.policy.policy import Policy
-from liftgate.regression.arrays import Floats, Mask, thinned
+from liftgate.regression.arrays import Floats, Mask
 
 UNITS_FILE = "units.npz"
 
@@ -57,6 +58,7 @@ class Trained:
     params: ModelParams | None  # None in a model of format 1, which did not record them
     offered: tuple[str, ...] | None = None  # None in a model of format 1, which offers every arm
     reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
+    timeline: Timeline | None = None  # None where the rows had one time
 
 
 class UpliftModel:
@@ -137,8 +139,7 @@ class UpliftModel:
     ) -> Self:
         """The model that the four steps of a fit make."""
         data, ensemble = training.data, Ensemble.of(propensity, outcomes, learners, stack)
-        rows = thinned(len(training), distribution_rows(len(training)))
-        own = ensemble.score(training.features.values[:, rows].T, [STACK])
+        own = ensemble.score(training.as_scored(distribution_rows(len(training))), [STACK])
         sample = own.estimates(STACK, data.arms[1:], data.sign)
         model = cls(learners=list(learners))
         model.params = ModelParams(**{name: getattr(params, name) for name in ModelParams.model_fields})
@@ -152,6 +153,7 @@ class UpliftModel:
             key=data.key,
             reading=data.reading,
             encoder=training.encoder,
+            timeline=training.timeline,
             ensemble=ensemble,
             calibration=ScoreDistribution.of(sample, data.binary, data.campaign_size),
             importance=measure_importance(training, ensemble),
@@ -180,13 +182,13 @@ class UpliftModel:
             raise InputError(
                 f"This model has no learner {learner!r}. It has {listing((*self.learners, STACK))}."
             )
-        return self._estimate(frame, [learner], today)[learner]
+        return self._estimate(frame, [learner], today, time)[learner]
 
     def estimate_each(
         self, frame: pd.DataFrame | Experiment, *, time: Floats | None = None
     ) -> dict[str, Estimates]:
         """The estimates of every learner, and last of the stack."""
-        return self._estimate(frame, [*self.learners, STACK])
+        return self._estimate(frame, [*self.learners, STACK], time=time)
 
     def predict(
         self,
@@ -340,11 +342,17 @@ class UpliftModel:
         return self._trained
 
     def _estimate(
-        self, frame: pd.DataFrame | Experiment, names: list[str], today: date | None = None
+        self,
+        frame: pd.DataFrame | Experiment,
+        names: list[str],
+        today: date | None = None,
+        time: Floats | None = None,
     ) -> dict[str, Estimates]:
-        scores = self._fit.ensemble.score(
-            self._fit.encoder.transform(self._schema.parse(_table(frame)), today), names
-        )
+        fit, table = self._fit, _table(frame)
+        if time is not None and np.shape(time) != (len(table),):
+            raise InputError(f"time has {np.size(time):,} values for {len(table):,} rows. Give one for each.")
+        steps = fit.timeline.place(table, time) if fit.timeline else None
+        scores = fit.ensemble.score(fit.encoder.transform(self._schema.parse(table), today, steps), names)
         sign = -1 if self.roles.lower_is_better else 1
         return {name: scores.estimates(name, self.arms[1:], sign) for name in names}
 

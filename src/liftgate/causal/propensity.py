@@ -161,10 +161,10 @@ def estimate_propensity(training: TrainingSet, base: Base) -> Propensity:
     shares = np.bincount(training.w, minlength=len(data.arms)) / len(training)
     if data.randomized or design.declared.all():
         return Propensity(design.propensity, design.possible, AssignmentModel(shares, by_arm=True), None)
-    models, marginal = _estimate(training, training.features, base)
+    models, marginal = _estimate(training, training.covariates, base)
     e = marginal
     if training.strata.any():
-        e = _estimate(training, training.features.with_category(training.strata), base)[1]
+        e = _estimate(training, training.covariates.with_category(training.strata), base)[1]
     design = design.with_estimates(training.in_table_order(e), shares)
     assignment = AssignmentModel(shares, tuple(model.averaged() for model in models), by_arm=True)
     return Propensity(design.propensity, design.possible, assignment, training.in_table_order(marginal))
@@ -173,7 +173,7 @@ def estimate_propensity(training: TrainingSet, base: Base) -> Propensity:
 def _coverage(training: TrainingSet, name: str, ran: Mask, periods: Indices) -> tuple[Predictor, float]:
     """A model of `ran`, and the least value of it that counts as support."""
     everyone = np.ones(len(training), dtype=bool)
-    task = Task(name, training.features, everyone, ran.astype(np.float64), everyone * 1.0, logit=True)
+    task = Task(name, training.covariates, everyone, ran.astype(np.float64), everyone * 1.0, logit=True)
     by_rule = not ran[(np.bincount(periods, ran) > 0)[periods]].all()
     least = float(ran.mean()) * (_BARRED_BY_RULE if by_rule else _BARRED_BY_CAMPAIGN)
     return cross_fit(training, task, _RULE_FINDER)[0].averaged(), least

@@ -10,8 +10,9 @@ from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.encoding import Encoder
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.timeline import Timeline
 from liftgate.params.model import ArmModels, Base
-from liftgate.regression.arrays import blocks, in_threads
+from liftgate.regression.arrays import Matrix, blocks, in_threads, thinned
 from liftgate.regression.regressor import Features
 from liftgate.regression.sizes import effort
 from liftgate.seeds import derive_seed
@@ -49,15 +50,35 @@ class TrainingSet:
         return Encoder.fit(self.data)
 
     @cached_property
+    def timeline(self) -> Timeline | None:
+        return Timeline.of(self.data)
+
+    @cached_property
     def features(self) -> Features:
-        matrix = self.encoder.transform(self.data.frame)
+        """The encoder's columns, and last the step of time, if there is a `timeline`."""
+        steps = self.timeline.steps(self.data.clock.time) if self.timeline else None
+        matrix = self.encoder.transform(self.data.frame, steps=steps)
         values = np.empty(matrix.shape[::-1], dtype=np.float32)
 
         def gather(rows: slice) -> None:
             values[:, rows] = matrix.take(self.order[rows], axis=0).T
 
         in_threads(gather, blocks(len(self), 4 * len(values)))
-        return Features(values, tuple(len(column.levels or ()) for column in self.encoder.columns))
+        levels = tuple(len(column.levels or ()) for column in self.encoder.columns)
+        return Features(values, (*levels, 0) if self.timeline else levels)
+
+    @cached_property
+    def covariates(self) -> Features:
+        """Without time, for models of assignment: whether a unit is supported never depends on when."""
+        features = self.features
+        return Features(features.values[:-1], features.levels[:-1]) if self.timeline else features
+
+    def as_scored(self, most: int) -> Matrix:
+        """Up to `most` rows × features, at the newest time."""
+        matrix = self.features.values[:, thinned(len(self), most)].T.copy()
+        if self.timeline:
+            matrix[:, -1] = self.timeline.newest
+        return matrix
 
     @cached_property
     def runs(self) -> list[tuple[int, slice]]:

@@ -55,7 +55,7 @@ def as_estimates(name: str, contestant: Any, data: Experiment, arm: str | None) 
     """One row per row of `data`. Plain scores have no baseline, so theirs is NaN."""
     if is_model(contestant):
         _require_same_question(name, contestant, data)
-        contestant = contestant.estimate(data.frame)
+        contestant = contestant.estimate(data.frame, time=data.clock.time)
     if isinstance(contestant, Estimates):
         estimates = contestant
     else:

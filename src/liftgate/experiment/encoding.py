@@ -86,8 +86,10 @@ class Encoder:
         """The columns that `transform` uses if they are there."""
         return (Feature(name=self.anchor, type="date"),) if self.anchor else ()
 
-    def transform(self, frame: pd.DataFrame, today: date | None = None) -> NDArray[np.float32]:
-        """Rows × `columns`, with NaN for a missing or infinite value.
+    def transform(
+        self, frame: pd.DataFrame, today: date | None = None, steps: NDArray[np.intp] | None = None
+    ) -> NDArray[np.float32]:
+        """Rows × `columns`, with NaN for a missing or infinite value, and last the `steps` of time, if given.
 
         A row with no date is being scored `today`. Training gives none, so the days before its date are
         unknown. Only a table with no date column at all, which training never has, takes the machine's day.
@@ -109,7 +111,7 @@ class Encoder:
                 encoded.append(values.to_numpy())
             else:
                 encoded.append(as_numbers(values))
-        return _side_by_side(encoded, len(frame))
+        return _side_by_side(encoded if steps is None else [*encoded, steps], len(frame))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
         """By category, the rows whose level was rare or absent in training. Those with none are left out."""

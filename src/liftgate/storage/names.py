@@ -8,12 +8,14 @@ NAMES = {
     # model.json
     "Trained": """
         seed arms roles binary key encoder ensemble calibration importance profile params offered reading
+        timeline
     """,
     "Roles": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude
     """,
     "KeyRule": "unit columns numbers dates",
+    "Timeline": "kind cuts campaign named",
     "Encoder": "columns anchor",
     "Column": "name source type levels gap_level",
     "Ensemble": "assignment means baseline learners stack",
