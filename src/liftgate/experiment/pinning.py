@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from liftgate.experiment.arms import number_arms
 from liftgate.experiment.clock import window_for
 from liftgate.experiment.columns import SAMPLE_ROWS, Inference, features_and_rest, judge, written_by_score
@@ -43,6 +45,7 @@ class Pinned:
     data: DataParams
     key: tuple[str, ...]  # the columns that identify a row, for holdout.key
     columns: tuple[PinnedColumn, ...]  # in the file's order
+    arms: dict[str, int]  # the rows in each, the control first
 
 
 def pin_columns(
@@ -61,10 +64,11 @@ def pin_columns(
     shared = {name: kind for name, kind in types.items() if name not in partial}
     reading = _pin_notation(tables, shared, features, reading, roles.outcome)
     whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
+    w, arms = number_arms(whole[roles.treatment], roles.control)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
         **{name: getattr(reading, name) for name in Reading.model_fields},
-        "control": number_arms(whole[roles.treatment], roles.control)[1][0],
+        "control": arms[0],
     }
     if roles.date:  # rows may age out later, but none that the user starts with is dropped unasked
         settings["training_window_days"] = window_for(whole[roles.date])
@@ -73,7 +77,8 @@ def pin_columns(
         replace(column, reason=_FOUND_ID) if found_id and column.role == "id" else column
         for column in _describe(tables, roles, types, verdicts)
     )
-    return Pinned(data, key_rule(roles, features).columns, columns)
+    sizes = dict(zip(arms, np.bincount(w[w >= 0]).tolist(), strict=True))
+    return Pinned(data, key_rule(roles, features).columns, columns, sizes)
 
 
 def read_experiment(

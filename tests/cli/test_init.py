@@ -1,0 +1,76 @@
+"""What `init` settles from its options, and what it says that it could not know."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from projects import liftgate
+
+from liftgate.project import Project
+
+ROLES = ("--treatment", "arm", "--outcome", "bought")
+
+
+def campaign(rows=300):
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "arm": np.resize(["control", "Email", "Email", "sms", "sms", "sms"], rows),
+            "bought": random.integers(0, 2, rows),
+            "Margin": random.normal(30, 3, rows).round(2),
+            "sent_on": "2026-01-05",
+            "score": random.normal(size=rows),
+        }
+    )
+
+
+@pytest.fixture
+def init(tmp_path):
+    def made(*options, frame=None, status=0):
+        (campaign() if frame is None else frame).to_csv(tmp_path / "d.csv", index=False)
+        return liftgate(tmp_path, "init", "p", "--data", "d.csv", *ROLES, *options, status=status)
+
+    return made
+
+
+def test_the_window_the_split_and_the_money_reach_params(init, tmp_path):
+    said = init(
+        *("--date", "sent_on", "--outcome-window", "14", "--value", "margin", "--redemption-cost", "$5"),
+        *("--allocation", "control=20%", "--allocation", "email=0.3", "--allocation", "SMS=0.5"),
+        *("--cost", "email=0.02", "--cost", "sms=0,1"),
+    ).out
+    params = Project(tmp_path / "p").params
+    assert params.data.outcome_window_days == 14
+    assert params.data.allocation == {"control": 0.2, "Email": 0.3, "sms": 0.5}
+    money = params.targeting
+    assert (money.value, money.cost, money.redemption_cost) == ("Margin", {"Email": 0.02, "sms": 0.1}, 5)
+    assert [line for line in said.splitlines() if "?" in line] == [
+        "- Was any feature measured after the treatment? None is taken to be (data.exclude)."
+    ]
+
+
+def test_it_lists_the_arms_and_what_it_could_not_know(init):
+    said = init().out
+    lines = [line.split() for line in said.splitlines()]
+    for arm in (["control", "50", "16.7%"], ["Email", "100", "33.3%"], ["sms", "150", "50.0%"]):
+        assert arm in lines
+    for key in ("data.outcome_window_days", "data.allocation", "targeting.cost", "data.exclude"):
+        assert key in said
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--outcome-window 7", "--date"),
+        ("--allocation control=1 --allocation email=1", "missing for 'sms'"),
+        ("--allocation control=1 --allocation email=1 --allocation sms=half", "allocation.sms is 'half'"),
+        ("--allocation 0.5", "names no arm"),
+        ("--cost emial=1 --cost sms=1", "Did you mean 'Email'"),
+        ("--cost sms=1 --cost SMS=2", "twice"),
+        ("--cost -1", "negative"),
+        ("--value margn", "Did you mean 'Margin'"),
+        ("--value 0", "above 0"),
+    ],
+)
+def test_a_slip_in_an_option_is_named_and_no_project_is_made(init, tmp_path, options, cause):
+    assert cause in init(*options.split(), status=2).err
+    assert not (tmp_path / "p").exists()
