@@ -1,4 +1,4 @@
-from benchmarks.profit import ROUNDS, loop
+from benchmarks.targeting import ROUNDS, loop
 
 
 def test_three_rounds_of_exploring_pass_the_checks_and_find_the_true_effect():
