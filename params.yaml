@@ -35,6 +35,8 @@ data:
   allocation: null
   # Columns that must not be features, such as those measured after the treatment.
   exclude: []
+  # Columns that a check asked about, and that you know were measured before the treatment.
+  before_treatment: []
   # The encoding of a text file, such as `gbk`, `cp1252` or `utf-16`.
   encoding: utf-8
   # The decimal mark, for a column whose values leave it open, as 1,234 does.

@@ -31,6 +31,7 @@ def average_effects(robust: AipwScores) -> dict[str, Effect]:
             att_se=att.se,
             ate_interval=ate,
             att_interval=att,
+            difference=_plain_difference(ran, arm),
         )
     return effects
 
@@ -42,6 +43,17 @@ def _effect_on_treated(robust: AipwScores, arm: int) -> Interval:
         {}, (treated - propensity) * (robust.means[arm] - robust.means[0])
     )
     return ratio(robust, psi, Contrast({}, treated))
+
+
+def _plain_difference(robust: AipwScores, arm: int) -> Interval | None:
+    """The arm's mean outcome less the control's, as a reader would work it out from the table."""
+    values = np.zeros(len(robust))
+    for rows, sign in ((robust.w == arm, 1), (robust.w == 0, -1)):
+        if not rows.any():
+            return None
+        mean = robust.y @ rows / rows.sum()
+        values += sign * (mean + rows * (robust.y - mean) / rows.mean())
+    return robust.measure(Contrast({}, values))
 
 
 def ratio(robust: AipwScores, above: Contrast, below: Contrast) -> Interval:

@@ -18,6 +18,7 @@ class Effect(Result):
     att_se: float
     ate_interval: Interval
     att_interval: Interval
+    difference: Interval | None = None  # in plain means, adjusted for nothing: fair only in a simple trial
 
 
 class GroupEffect(Result):

@@ -29,10 +29,13 @@ def describe(result: Evaluation, *, buckets: bool = False) -> str:
 
 
 def _effects(result: Evaluation) -> str:
-    rows = [[arm, _cell(e.ate_interval), _cell(e.att_interval)] for arm, e in result.effects.items()]
+    rows = [
+        [arm, *map(_cell, (e.ate_interval, e.att_interval, e.difference))]
+        for arm, e in result.effects.items()
+    ]
     return (
         f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, "
-        f"with 95% intervals\n{_table(['arm', 'ATE', 'ATT'], rows)}"
+        f"with 95% intervals\n{_table(['arm', 'ATE', 'ATT', 'plain difference'], rows)}"
     )
 
 

@@ -49,6 +49,7 @@ class Experiment:
         control: The arm that the others are compared with. By default, the one whose name says so.
         features: The columns to learn from. By default, every usable column that has no role.
         exclude: Columns that must not be features, such as those measured after the treatment.
+        before_treatment: Columns that a check asked about, and that were measured before the treatment.
         lower_is_better: True for an outcome such as churn: uplift is then the fall in it.
         design: "randomized", or "observational" when arms were not assigned at random.
         id: The column that names a unit, such as a customer number. By default, one such as
@@ -84,6 +85,7 @@ class Experiment:
         control: str | float | None = None,
         features: Iterable[str | Feature] | None = None,
         exclude: str | Iterable[str] | None = (),
+        before_treatment: str | Iterable[str] | None = (),
         lower_is_better: bool = False,
         design: DesignKind = "randomized",
         id: str | None = None,
@@ -102,6 +104,7 @@ class Experiment:
             "outcome": outcome,
             "control": None if control is None else str(control),
             "exclude": _names(exclude),
+            "before_treatment": _names(before_treatment),
             "lower_is_better": lower_is_better,
             "design": design,
             "id": id,

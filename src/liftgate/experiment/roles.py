@@ -17,10 +17,10 @@ def role_columns(roles: Roles) -> list[str]:
 def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
     """The roles with their columns spelled as in `header`. A name that is not there is left as it is."""
     single = {role: name for role in SINGLE_ROLES if (name := getattr(roles, role))}
-    wanted = [*single.values(), *roles.strata, *roles.exclude]
+    wanted = [*single.values(), *roles.strata, *roles.exclude, *roles.before_treatment]
     names = {name: header[place] for name, place in locate(wanted, header, optional=wanted).items()}
     spelled: dict[str, object] = {role: names.get(name, name) for role, name in single.items()}
-    for role in ("strata", "exclude"):
+    for role in ("strata", "exclude", "before_treatment"):
         spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
     return _distinct(roles.model_copy(update=spelled))
 

@@ -52,6 +52,8 @@ class Roles(Section):
     """The planned split, as `{arm: share}` or `{campaign: {arm: share}}`, for the sample-ratio check."""
     exclude: tuple[str, ...] = ()
     """Columns that must not be features, such as those measured after the treatment."""
+    before_treatment: tuple[str, ...] = ()
+    """Columns that a check asked about, and that you know were measured before the treatment."""
 
     @field_validator("control", mode="before")
     @classmethod

@@ -12,7 +12,7 @@ NAMES = {
     """,
     "Roles": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
-        allocation exclude
+        allocation exclude before_treatment
     """,
     "KeyRule": "unit columns numbers dates",
     "Timeline": "kind cuts campaign named",
@@ -53,8 +53,8 @@ NAMES = {
     """,
     "DataParams": """
         treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
-        allocation exclude encoding decimal date_format missing sheet path outcome_window_days
-        training_window_days as_of features ignored decimal_marks date_orders
+        allocation exclude before_treatment encoding decimal date_format missing sheet path
+        outcome_window_days training_window_days as_of features ignored decimal_marks date_orders
     """,
     "Feature": "name type",
     "HoldoutParams": "share key",
@@ -113,7 +113,7 @@ NAMES = {
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
         models comparisons notices profit segments segment_thresholds deployed
     """,
-    "Effect": "ate ate_se att att_se ate_interval att_interval",
+    "Effect": "ate ate_se att att_se ate_interval att_interval difference",
     "GroupEffect": "label rows effects",
     "ModelResult": """
         auuc gain gain_se normalized_auuc p_value significant auuc_interval gain_interval
