@@ -32,7 +32,7 @@ def standing(gain=4, nobody=4, everyone=1, **other_gains):
     return BaselineComparison(rows=3_000, gains=gains, over_nobody=z(nobody), over_arms={"mail": z(everyone)})
 
 
-def proof(gain=4, nobody=4, share=1.0, treated=0.5, capped=None, **other_gains):
+def proof(gain=4, nobody=4, share=1.0, treated=0.5, capped=None, costs_vary=True, **other_gains):
     gains = {"mail": z(gain), **{arm: z(value) for arm, value in other_gains.items()}}
     test = GainTest(
         rows=8_000,
@@ -42,6 +42,7 @@ def proof(gain=4, nobody=4, share=1.0, treated=0.5, capped=None, **other_gains):
         gains=gains,
         over_nobody=z(nobody),
         treated_share=treated,
+        costs_vary=costs_vary,
     )
     return Proof(test=test, capped=capped)
 
@@ -82,6 +83,8 @@ def judge(*, findings=(), reproduces=True, attempt=1, params=None, **given):
         ({"proof": proof(gain=1.97, nobody=1.97)}, []),
         ({"proof": proof(gain=1.95)}, ["gain"]),
         ({"proof": proof(nobody=1.95)}, ["gain"]),
+        ({"proof": proof(nobody=1.65, costs_vary=False), "attempt": 5}, []),
+        ({"proof": proof(nobody=1.64, costs_vary=False)}, ["gain"]),
         ({"proof": proof(gain=2.5, share=0.2)}, ["gain"]),
         ({"proof": proof(gain=-5)}, ["gain"]),
         ({"proof": proof(gain=5, call=1)}, ["gain"]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from liftgate.evaluation.intervals import TAIL, Interval, Result
 from liftgate.findings import Finding
 from liftgate.gate import wording
-from liftgate.gate.evidence import Evidence, GainTest, PairedComparison, Unusable
+from liftgate.gate.evidence import Evidence, PairedComparison, Unusable
 from liftgate.gate.fallback import choose_fallback
 from liftgate.gate.health import HEALTH, champion_health, doubts_the_data
 from liftgate.gate.spending import AlphaSpending
@@ -58,7 +58,7 @@ def decide(
     doubted = doubts_the_data(evidence, health)
     conditions = (
         _data_is_trusted(findings, evidence, doubted),
-        _targeting_pays(evidence, spending, level),
+        _targeting_pays(evidence, spending, params.alpha),
         _matches_the_champion(evidence, level, refreshing),
         _loses_no_value(evidence),
         _reproduces_its_predictions(reproduces),
@@ -117,7 +117,7 @@ def _data_is_trusted(findings: Iterable[Finding], evidence: Evidence, doubted: b
     return Condition(name="checks", passed=True, reason="No check failed.")
 
 
-def _targeting_pays(evidence: Evidence, spending: AlphaSpending, level: float) -> Condition:
+def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -> Condition:
     """2. Its list earns more than treating nobody, and its order more than any one arm in no order."""
     test = evidence.proof.test
     if test is None or evidence.challenger is None:
@@ -126,16 +126,18 @@ def _targeting_pays(evidence: Evidence, spending: AlphaSpending, level: float) -
     if spending.changed_share is not None:
         reason = wording.no_try(spending.changed_share)
         return Condition(name="gain", passed=False, reason=reason, remedy="Run again when more rows are in.")
-    level *= test.share_of_level
+    level = spending.level(alpha) * test.share_of_level
     arm, gain = max(test.gains.items(), key=lambda item: item[1].p_value)
     harms = all(effect.below() for effect in evidence.uplifts.values())
     if not test.over_nobody.above(level) and (harms or not test.treated_share):
         reason = wording.harms(evidence) if harms else wording.PAYS_FOR_NOBODY
         return Condition(name="gain", passed=False, reason=reason, remedy=wording.ANOTHER_OFFER)
     if not gain.above(level):
-        return _not_proven(wording.gain(evidence, test, arm, level), evidence, test, level)
-    if not test.over_nobody.above(level):
-        return _not_proven(wording.over_nobody(evidence, test, level), evidence, test, level)
+        return _not_proven(wording.gain(evidence, test, arm, level), evidence, gain, level)
+    # Where all cost the same, only a real response can give a gain, so that test alone guards against noise.
+    earns = level if test.costs_vary else alpha * test.share_of_level
+    if not test.over_nobody.above(earns):
+        return _not_proven(wording.over_nobody(evidence, test, earns), evidence, test.over_nobody, earns)
     return Condition(name="gain", passed=True, reason=wording.gain(evidence, test, arm, level))
 
 
@@ -208,12 +210,11 @@ def _superior(evidence: Evidence, level: float) -> bool:
     return any(difference.above(level / len(differences)) for difference in differences)
 
 
-def _not_proven(reason: str, evidence: Evidence, test: GainTest, level: float) -> Condition:
-    weakest = max(test.over_nobody, *test.gains.values(), key=lambda measured: measured.p_value)
-    if weakest.estimate <= _PROMISING * weakest.se:
+def _not_proven(reason: str, evidence: Evidence, measured: Interval, level: float) -> Condition:
+    if measured.estimate <= _PROMISING * measured.se:
         return Condition(name="gain", passed=False, reason=reason, remedy=wording.NO_SIGN)
     fewest, rows = (
-        weakest.rows_to_show(size, level, evidence.rows) for size in (weakest.high, weakest.estimate)
+        measured.rows_to_show(size, level, evidence.rows) for size in (measured.high, measured.estimate)
     )
     remedy = wording.more_data(evidence, fewest, rows)
     return Condition(name="gain", passed=False, reason=reason, remedy=remedy, rows_needed=rows)

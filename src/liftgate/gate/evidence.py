@@ -22,6 +22,7 @@ class GainTest(Result):
     gains: dict[str, Interval]  # by arm
     over_nobody: Interval  # weighted by predicted net value
     treated_share: float
+    costs_vary: bool = True  # between units, so that an order can gain with no effect at all
 
     @property
     def p_value(self) -> float:

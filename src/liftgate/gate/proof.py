@@ -125,4 +125,5 @@ def _test(
         gains=gains,
         over_nobody=ranking.over_nobody(),
         treated_share=float(ranking.scored.choice.treat.mean()),
+        costs_vary=scored.sample.money.costs_vary,
     )

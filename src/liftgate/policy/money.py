@@ -63,6 +63,11 @@ class Money:
         return any(len(part) != 1 for part in (self.value, self.send, self.redemption))
 
     @property
+    def costs_vary(self) -> bool:
+        """Whether an arm costs more for some units than for others, as any redemption does."""
+        return len(self.send) != 1 or bool(np.nan_to_num(self.redemption).any())
+
+    @property
     def known(self) -> NDArray[np.bool_]:
         """By unit and treatment: whether a net value can be worked out."""
         return ~np.isnan(self.value + self.send + self.redemption)

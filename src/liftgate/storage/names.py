@@ -99,7 +99,7 @@ NAMES = {
         randomized time
     """,
     "Proof": "test capped",
-    "GainTest": "rows by_folds cap share_of_level gains over_nobody treated_share",
+    "GainTest": "rows by_folds cap share_of_level gains over_nobody treated_share costs_vary",
     "BaselineComparison": "rows gains over_nobody over_arms qini",
     "Interval": "estimate se low high df",
     "PairedComparison": """
