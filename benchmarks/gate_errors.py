@@ -7,7 +7,6 @@ so that the truth is known. One cross-fit per run serves `evaluate`'s figures an
 import argparse
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.effects import average_effects
 from liftgate.evaluation.gain import NetRanking
 from liftgate.evaluation.ranking import Curve
-from liftgate.evaluation.sample import cross_fit_sample, untargeted
+from liftgate.evaluation.sample import capped_sample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.tails import Cap
 from liftgate.gate.decision import decide
@@ -38,11 +37,9 @@ GATE = GateParams()
 RUNS, RETRIES = 1_000, 20
 POPULATION = 1_000_000
 HOPELESS = 1.0  # a rough z-score from which no model reaches the 2 or more that a try needs
-TRIES = list(
-    accumulate(
-        range(RETRIES), lambda last, k: next_attempt(last, str(k), np.zeros(1, np.uint64)), initial=None
-    )
-)[1:]
+TRIES = [next_attempt(None, "0", np.zeros(1, np.uint64))]
+while len(TRIES) < RETRIES:
+    TRIES.append(next_attempt(TRIES[-1], str(len(TRIES)), np.zeros(1, np.uint64)))
 TABLES = (("evaluation.md", "coverage"), ("gate.md", "gate-errors"))
 
 
@@ -203,7 +200,7 @@ def intervals(entry, rival):
 def mistakes(setting, data, sample, x, random):
     """Whether each wrong decision was made in this run. Every case sits on the boundary of its test."""
     cap, everyone = Cap.of(data.y), np.ones(len(data), dtype=bool)
-    capped = cap and cross_fit_sample(data.with_outcome(cap.rescaled(data.y)), sample.params, seed=0)
+    capped = cap and capped_sample(data, sample, cap)
     blank = Evidence(
         outcome="y", priced=sample.params.priced, rows=len(sample), clustered=False, challenger=None,
         champion=None, recent=None, untargeted=untargeted(sample),

@@ -8,6 +8,7 @@ from liftgate.causal.outcomes import fit_outcome_models, fit_pooled, stratum_lev
 from liftgate.causal.propensity import estimate_propensity
 from liftgate.causal.training import TrainingSet
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.tails import Cap
 from liftgate.params.model import ArmModels, Base
 from liftgate.regression.arrays import Floats, Mask, one_blas_thread
 
@@ -30,9 +31,12 @@ class Nuisance:
 def cross_fit_nuisance(data: Experiment, seed: int = 0) -> Nuisance:
     """Where the propensity is known, the means only take out noise, so one linear model is enough.
 
-    Where it is not, the estimate is only as good as these models, which must then find rules such as
-    "recent and a member". An arm with too few rows here is supported nowhere.
+    It is fitted to the capped outcome, or one huge order would move the mean of every row like it.
+    Where the propensity is estimated, the result is only as good as these models, which must then find rules
+    such as "recent and a member". An arm with too few rows here is supported nowhere.
     """
+    if not data.binary and (data.randomized or data.design.declared.all()) and (cap := Cap.of(data.y)):
+        data = data.with_outcome(cap.rescaled(data.y))
     training = TrainingSet(data, seed, every_arm=False)
     propensity = estimate_propensity(training, Base())
     weighting = propensity.for_fitting(training, every_arm=False)

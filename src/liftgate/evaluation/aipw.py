@@ -5,7 +5,7 @@ of a weighted sum of these scores, a `Contrast`, with weights that depend on the
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,9 @@ PerRow = Floats | float
 
 FLOOR_REACH = 3.0  # a variance estimate may fall short of the truth by this many of its own standard errors
 SMALL_SLICE = 0.25  # of the rows; in a larger slice, an absence of events is no accident
+UNSEEN_EVENTS = 3.0  # the rule of three: where none was seen, this many may have been expected
+ENOUGH_EVENTS = 2 * FLOOR_REACH**2  # from here on a slice's own events tell its error
+_FULL_WEIGHT = 2.0  # times the best campaign's variance per row: up to here more rows always lower the error
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class AipwScores:
     propensity: Floats
     means: Floats
     groups: Codes | None  # numbers the clusters from 0; None when every row is independent
+    weight: Floats | None = None  # each row's in every mean, averaging 1; None when all count alike
+    whole_event: float | None = None  # in a slice: the `event_square` of the table that it was cut from
     _pooled: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -85,7 +90,31 @@ class AipwScores:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         groups = None if self.groups is None else clusters_of(self.groups[rows])
         propensity, means = self.propensity.take(rows, axis=1), self.means.take(rows, axis=1)
-        return type(self)(self.arms, self.sign, self.w[rows], self.y[rows], propensity, means, groups)
+        weight = None if self.weight is None else _relative(self.weight[rows])
+        w, y = self.w[rows], self.y[rows]
+        return type(self)(self.arms, self.sign, w, y, propensity, means, groups, weight, self.event_square)
+
+    def with_outcome(self, y: Floats, means: Floats) -> Self:
+        return replace(self, y=y, means=means, whole_event=None)
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weight is None else values * self.weight
+
+    def average(self, values: Floats) -> float:
+        return float(self.weighted(values).mean())
+
+    def estimate(self, contrast: Contrast) -> float:
+        return self.average(self.values(contrast))
+
+    @cached_property
+    def event_square(self) -> float:
+        """The mean square of an event: an outcome's distance from the median, if any. Outliers apart."""
+        if self.whole_event is not None:
+            return self.whole_event
+        squares = (self.y - np.quantile(self.y, 0.5, method="lower")) ** 2
+        squares = squares[squares > 0]
+        most = np.quantile(squares, 0.99, method="lower") if len(squares) else 0.0
+        return float(np.minimum(squares, most).sum() / max(len(squares), 1))
 
     @cached_property
     def ran(self) -> Mask:
@@ -136,16 +165,35 @@ class AipwScores:
 
     def measure(self, contrast: Contrast) -> Interval:
         influence = self.values(contrast)
-        estimate = influence.mean()
+        estimate = self.average(influence)
         influence += contrast.ranks
-        influence -= influence.mean()
+        influence -= self.average(influence)
+        influence = self.weighted(influence)
         sums = influence if self.groups is None else np.bincount(self.groups, influence)
         floor = self.noise(contrast, contrast)
         share = np.count_nonzero(floor) / len(self)
         total = floor.sum()
         if share <= SMALL_SLICE:
             total *= self.floor_inflation(share, self.squares[floor != 0].sum())
-        return self.interval(estimate, float(sums @ sums), float(influence @ influence), total, share)
+        by_unit, by_row = float(sums @ sums), float(influence @ influence)
+        return self.interval(estimate, by_unit + self._unseen(contrast), by_row, total, share)
+
+    def _unseen(self, contrast: Contrast) -> float:
+        """What a slice's variance lacks for events that it happened not to hold. It fades as they come."""
+        if not self.whole_event or not contrast.weights:
+            return 0.0
+        events = self._squares_by_arm[list(contrast.weights)].sum() / self.whole_event
+        if events >= ENOUGH_EVENTS:
+            return 0.0
+        # An event in an arm moves the sum by its row's weight over that arm's propensity.
+        moves = [
+            (self.weighted(weight * self.ran[arm]) ** 2 @ self._inverse_propensity[arm])
+            / self.propensity[arm].sum()
+            for arm, weight in contrast.weights.items()
+            if self.ran[arm].any()
+        ]
+        unseen = UNSEEN_EVENTS * (1 - events / ENOUGH_EVENTS) / len(contrast.weights)
+        return float(unseen * self.whole_event * sum(moves))
 
     def difference(self, first: Contrast, second: Contrast) -> Interval:
         """`first` less `second`. Its error is at least the gap between theirs, so a slice keeps its floor."""
@@ -189,8 +237,12 @@ class AipwScores:
             squares = self.squares
             if 0 < len(arms) < len(self.arms):
                 squares = squares * np.isin(self.w, arms) * _inverse(self.propensity[list(arms)].sum(axis=0))
-            self._pooled[arms] = squares
+            self._pooled[arms] = self.weighted(self.weighted(squares))
         return self._pooled[arms]
+
+    @cached_property
+    def _squares_by_arm(self) -> Floats:
+        return np.asarray(np.bincount(self.w, self.squares, len(self.arms)), np.float64)
 
     @cached_property
     def _own(self) -> Codes:
@@ -212,16 +264,37 @@ class AipwScores:
     @cached_property
     def _events(self) -> float:
         """The effective number of events in the poorest arm: about its count of the rarer outcome."""
-        spreads = [(self.squares * inverse, inverse) for inverse in self._inverse_propensity if inverse.any()]
+        squares = self.weighted(self.weighted(self.squares))
+        spreads = [(squares * inverse, inverse) for inverse in self._inverse_propensity if inverse.any()]
         return float(min(spread.sum() ** 2 / ((spread * spread) @ inv or 1) for spread, inv in spreads))
 
     @cached_property
     def _degrees_of_freedom(self) -> float:
         """Satterthwaite's: C − 1 for C like clusters, fewer when they differ in size or an arm has few."""
-        shares = self._own_weight**2
+        shares = self.weighted(self._own_weight) ** 2
         if self.groups is not None:
             shares = np.asarray(np.bincount(self.groups, shares), np.float64)
         return float(max(shares.sum() ** 2 / (shares @ shares) - 1, 1))
+
+
+def campaign_weights(propensity: Floats, campaign: Codes) -> Floats | None:
+    """Row weights under which no campaign raises an error by being added; None if all may count in full.
+
+    A campaign in which some arm's chances were so low that a row is over twice as noisy as in that arm's
+    best campaign counts by its precision. The weights rest on the design, and never on an outcome.
+    """
+    control, noisier = _inverse(propensity[0]), np.ones(campaign.max() + 1)
+    for chance in propensity[1:]:
+        compared = (chance > 0) & (control > 0)
+        rows = np.bincount(campaign, compared)
+        if (ran := rows > 0).any():
+            variance = np.bincount(campaign, (_inverse(chance) + control) * compared)[ran] / rows[ran]
+            noisier[ran] = np.maximum(noisier[ran], variance / variance.min())
+    return _relative(np.where(noisier > _FULL_WEIGHT, 1 / noisier, 1.0)[campaign])
+
+
+def _relative(weight: Floats) -> Floats | None:
+    return weight / weight.mean() if len(weight) and np.ptp(weight) else None
 
 
 def clusters_of(groups: Codes) -> Codes | None:

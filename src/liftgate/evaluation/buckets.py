@@ -32,7 +32,7 @@ def bucket_table(targeting: Targeting, cuts: Cuts) -> tuple[Bucket, ...]:
             Bucket(
                 rows=len(rows),
                 depth=reached[place] / len(robust),
-                score=targeting.score[rows].mean(),
+                score=part.average(targeting.score[rows]),
                 counts=dict(zip(arms, counts.tolist(), strict=True)),
                 means={
                     arm: total / n if n else None for arm, total, n in zip(arms, sums, counts, strict=True)
@@ -50,10 +50,10 @@ def score_calibration(targeting: Targeting) -> ScoreCalibration:
     """The least-squares line of Γ on the score."""
     robust, score = targeting.robust, targeting.score
     bias = robust.measure(Contrast({}, score) - targeting.uplift)
-    centred = score - score.mean()
+    centred = score - robust.average(score)
     if len(targeting.ranking.sizes) == 1 or centred.std() < 1e-100:
         return ScoreCalibration(slope=None, bias=bias)
-    deviation = targeting.uplift - Contrast({}, robust.values(targeting.uplift).mean())
+    deviation = targeting.uplift - Contrast({}, robust.estimate(targeting.uplift))
     return ScoreCalibration(slope=ratio(robust, deviation * centred, Contrast({}, centred**2)), bias=bias)
 
 
@@ -62,7 +62,7 @@ def _bucket_of(targeting: Targeting, cuts: Cuts) -> Codes:
         ranking = targeting.ranking
         twice_middle = ranking.bounds[:-1] + ranking.bounds[1:]
         rows = len(targeting.score)
-        return np.asarray(twice_middle * min(cuts, rows) // (2 * rows))[ranking.step]
+        return np.asarray(twice_middle * min(cuts, rows) // (2 * rows), np.intp)[ranking.step]
     edges = np.asarray(cuts)
     if edges.ndim != 1 or edges.dtype.kind not in "iuf":
         raise InputError(f"There cannot be {cuts!r} buckets. Give a positive integer, or a list of scores.")

@@ -9,14 +9,22 @@ import numpy as np
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.evaluation.adjustment import adjusted_for_scores, with_safe_features
-from liftgate.evaluation.aipw import Contrast, Mask
+from liftgate.evaluation.aipw import Mask, effect_of
 from liftgate.evaluation.buckets import Cuts
 from liftgate.evaluation.contestants import Model, as_estimates, chosen_arm, is_model
 from liftgate.evaluation.effects import average_effects, effects_by
-from liftgate.evaluation.results import Comparison, Evaluation
-from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
+from liftgate.evaluation.results import Capped, Comparison, Evaluation
+from liftgate.evaluation.sample import (
+    UNTREATED,
+    EvaluationSample,
+    capped_sample,
+    cross_fit_sample,
+    untargeted,
+)
 from liftgate.evaluation.scored import ScoredModel
+from liftgate.evaluation.text import beside_capped
 from liftgate.experiment.experiment import Experiment
+from liftgate.experiment.tails import Cap
 from liftgate.io.headers import select
 from liftgate.params.load import parse
 from liftgate.params.targeting import Amount, Cost, TargetingParams
@@ -142,6 +150,12 @@ def summarize(
         notices.append(
             f"{left_out:,} of {len(data):,} rows are left out: the arms were not compared on their like."
         )
+    if robust.weight is not None:
+        light = np.count_nonzero(robust.weight < robust.weight.max())
+        notices.append(
+            f"{light:,} rows are from campaigns in which some arm's chances were low. "
+            "Every figure weighs those campaigns by their precision, and not by their rows."
+        )
     differences = {pair: entries[pair[0]].less(entries[pair[1]]) for pair in pairs}
     groups = {
         name: effects_by(
@@ -150,14 +164,14 @@ def summarize(
         for name in _group_columns(data, by)
     }
     campaigns = data.frame[roles.campaign].iloc[whole.rows] if roles.campaign else None
-    return Evaluation(
+    result = Evaluation(
         outcome=roles.outcome,
         binary=data.binary,
         lower_is_better=roles.lower_is_better,
         arms=data.arms,
         rows=len(whole),
         judged_rows=len(entries[names[0]].sample) if names else 0,
-        baseline=robust.measure(Contrast({0: 1.0})),
+        baseline=robust.measure(UNTREATED),
         effects=average_effects(robust),
         groups=groups,
         campaigns=() if campaigns is None else effects_by(robust, campaigns, ranges=False),
@@ -167,8 +181,22 @@ def summarize(
             Comparison(first=first, second=second, auuc=auuc, policy_value=value)
             for (first, second), (auuc, value) in differences.items()
         ),
-        notices=tuple(notices),
+        capped=_capped(data, whole, entries),
     )
+    return result.model_copy(update={"notices": (*notices, *beside_capped(result))})
+
+
+def _capped(data: Experiment, whole: EvaluationSample, entries: Mapping[str, ScoredModel]) -> Capped | None:
+    if data.binary or not (cap := Cap.of(data.y)):
+        return None
+    sample, values = capped_sample(data, whole, cap), {}
+    if entries:  # they share their rows
+        judged = next(iter(entries.values())).sample
+        robust = (sample if judged is whole else capped_sample(data, judged, cap)).robust
+        values = {name: robust.measure(entry.profit) for name, entry in entries.items()}
+    robust = sample.robust
+    effects = {robust.arms[arm]: robust.where_ran(arm).measure(effect_of(arm)) for arm in robust.treatments}
+    return Capped(limit=cap.limit, effects=effects, untargeted=untargeted(sample), policy_values=values)
 
 
 def _group_columns(data: Experiment, by: Iterable[str]) -> list[str]:

@@ -58,8 +58,8 @@ def _plain_difference(robust: AipwScores, arm: int) -> Interval | None:
 
 def ratio(robust: AipwScores, above: Contrast, below: Contrast) -> Interval:
     """One mean over another, with its error by the delta method."""
-    scale = robust.values(below).mean()
-    estimate = robust.values(above).mean() / scale
+    scale = robust.estimate(below)
+    estimate = robust.estimate(above) / scale
     error = robust.measure(above - below * estimate)
     return Interval.of(estimate, error.se / abs(scale), error.df)
 

@@ -1,6 +1,7 @@
 """A model's worth in money and customers, for people who decide how far down the list to go."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def profit_by_depth(scored: ScoredModel) -> Profit:
     scored = scored.part(np.asarray(ran.all(axis=0))) or scored.part(ran[ran.sum(axis=1).argmax()]) or scored
     sample, robust, choice = scored.sample, scored.sample.robust, scored.choice
     arm, best = scored.codes[choice.arm], _best_arm(sample, sample.treatments)
-    ranking = Ranking(np.where(scored.estimates.supported, choice.net_value, -np.inf))
+    ranking = Ranking(np.where(scored.estimates.supported, choice.net_value, -np.inf), robust.weight)
     profit = Curve(robust, ranking, sample.profit(arm), sample.profit(best))
     columns = {
         "extra_outcomes": Curve(robust, ranking, sample.outcomes(arm)).points(),
@@ -52,7 +53,7 @@ def profit_by_depth(scored: ScoredModel) -> Profit:
 
 def _chosen(scored: ScoredModel, best: int) -> ProfitPoint:
     sample, treated = scored.sample, np.count_nonzero(scored.policy)
-    depth, exact = treated / len(sample), 1.0
+    depth, exact = sample.robust.average(1.0 * (scored.policy > 0)), 1.0
     if treated and treated == sample.limits.budget and (budget := sample.params.budget):
         # These rows' share of the budget was rounded, but the totals are for the budget itself.
         exact = min(budget / sample.audience, 1) / depth
@@ -97,7 +98,8 @@ def _deployed(sample: EvaluationSample, propensities: Floats, campaign: str | No
         "over_everyone": profit - sample.profit(_best_arm(sample, sample.robust.treatments)),
         "over_random": profit - mixed(sample.profit, propensities.mean(axis=0)),
     }
-    totals = {name: sample.robust.measure(each).times(len(sample)) for name, each in contrasts.items()}
+    robust = replace(sample.robust, weight=None)  # what was earned is a plain total
+    totals = {name: robust.measure(each).times(len(sample)) for name, each in contrasts.items()}
     return Deployed(
         campaign=campaign, rows=len(sample), treated_share=1 - propensities[:, 0].mean(), **totals
     )
@@ -106,7 +108,7 @@ def _deployed(sample: EvaluationSample, propensities: Floats, campaign: str | No
 def _best_arm(sample: EvaluationSample, arms: list[int]) -> int:
     """The most profitable of those that ran on the most rows."""
     robust = sample.robust
-    return max(arms, key=lambda arm: (robust.ran[arm].sum(), robust.values(sample.profit(arm)).mean()))
+    return max(arms, key=lambda arm: (robust.ran[arm].sum(), robust.estimate(sample.profit(arm))))
 
 
 def measure_segments(scored: ScoredModel, distribution: ScoreDistribution) -> tuple[Segment, ...]:

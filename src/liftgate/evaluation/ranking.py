@@ -15,7 +15,7 @@ from liftgate.evaluation.intervals import Interval
 class Ranking:
     """Rows by falling score. Tied rows form one step, so that their order never matters."""
 
-    def __init__(self, score: Floats) -> None:
+    def __init__(self, score: Floats, weight: Floats | None = None) -> None:
         self.order = np.argsort(score)[::-1]
         ordered = score[self.order]
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
@@ -23,6 +23,9 @@ class Ranking:
         self.sizes = np.diff(self.bounds)
         self.step = np.empty(len(score), dtype=np.intp)  # each row's
         self.step[self.order] = np.repeat(np.arange(len(starts)), self.sizes)
+        if weight is not None:  # a row takes up as much of the list as it weighs
+            self.sizes = np.bincount(self.step, weight)
+            self.bounds = np.concatenate([[0], self.sizes[:-1].cumsum(), [len(score)]])
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Targeting:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.score)
+        return Ranking(self.score, self.robust.weight)
 
     @cached_property
     def uplift(self) -> Contrast:
@@ -73,7 +76,8 @@ class Targeting:
         step_weight = mean_weight(depths[:-1], depths[1:])
         if len(step_weight) == 1:
             return self.uplift * float(step_weight[0])
-        step_uplift = np.bincount(ranking.step, self.robust.values(self.uplift)) / ranking.sizes
+        uplift = self.robust.weighted(self.robust.values(self.uplift))
+        step_uplift = np.bincount(ranking.step, uplift) / ranking.sizes
         at_bounds = weight(depths)
         below = np.cumsum((step_uplift[1:] * np.diff(at_bounds[1:]))[::-1])[::-1]
         pushes = step_uplift * (at_bounds[1:] - step_weight)
@@ -104,7 +108,7 @@ class Curve:
         cell, self._bounds = _cut(ranking, self._places)
         self._sizes = np.diff(self._bounds)
         terms = [contrast] if reference is _NOTHING else [contrast, reference]
-        columns = [np.ones(len(robust)), *map(robust.values, terms)]
+        columns = [robust.weighted(each) for each in (np.ones(len(robust)), *map(robust.values, terms))]
         self._totals = np.array([np.bincount(cell, column) for column in columns[1:]])
         by_row = np.block([[np.diag(np.bincount(cell, a * b)) for a in columns] for b in columns])
         by_unit = by_row if robust.groups is None else _products_by_cluster(columns, cell, robust.groups)

@@ -8,6 +8,8 @@ from liftgate.evaluation.intervals import Interval, Result
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.untargeted import AverageEffects
 
+CHALLENGER = "stack"  # the model of a run that the gate judges
+
 
 class Effect(Result):
     """One arm against the control."""
@@ -135,6 +137,15 @@ class Deployed(Result):
     over_random: Interval  # against the same sends, at random
 
 
+class Capped(Result):
+    """The main figures again, with a heavy-tailed outcome capped and scaled back as the gate does it."""
+
+    limit: float  # to two digits, so that it is no row's own value
+    effects: dict[str, Interval]  # by arm: the ATE
+    untargeted: UntargetedValues
+    policy_values: dict[str, Interval]  # by model
+
+
 class Evaluation(Result):
     outcome: str
     binary: bool
@@ -150,6 +161,7 @@ class Evaluation(Result):
     models: dict[str, ModelResult]
     comparisons: tuple[Comparison, ...]
     notices: tuple[str, ...] = ()
+    capped: Capped | None = None  # None unless the outcome has a heavy tail
     # The rest is filled in by a run, for its challenger.
     profit: Profit | None = None
     segments: tuple[Segment, ...] = ()

@@ -10,7 +10,7 @@ from liftgate.estimates import Estimates
 from liftgate.evaluation.aipw import Codes, Floats, Mask
 from liftgate.evaluation.contest import require_sample, summarize
 from liftgate.evaluation.profit import deployed_policies, measure_segments, profit_by_depth
-from liftgate.evaluation.results import Evaluation
+from liftgate.evaluation.results import CHALLENGER, Evaluation
 from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, sample_of
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.experiment import Experiment
@@ -21,7 +21,6 @@ from liftgate.policy.untargeted import AverageEffects
 if TYPE_CHECKING:
     from liftgate.causal.model import UpliftModel
 
-CHALLENGER = "stack"
 RESULTS_FILE = "evaluation.json"
 ROWS_FILE = "holdout.npz"  # row by row, so never for a report or for MLflow
 

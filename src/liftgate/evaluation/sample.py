@@ -1,6 +1,7 @@
 """The rows on which policies are judged, with AIPW scores in which no model under test has a say."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +10,22 @@ import pandas as pd
 from liftgate.causal.nuisance import cross_fit_nuisance
 from liftgate.errors import BlockedError
 from liftgate.estimates import Estimates
-from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, Floats, Mask, PerRow, clusters_of, effect_of
+from liftgate.evaluation.aipw import (
+    AipwScores,
+    Codes,
+    Contrast,
+    Floats,
+    Mask,
+    PerRow,
+    campaign_weights,
+    clusters_of,
+    effect_of,
+)
 from liftgate.evaluation.intervals import TAIL, Interval
 from liftgate.evaluation.results import UntargetedValues
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import Hashes, mix
+from liftgate.experiment.tails import Cap
 from liftgate.io.headers import select
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.choice import Choice, arms_on_offer, choose
@@ -21,6 +33,8 @@ from liftgate.policy.money import Money, redeemers
 from liftgate.policy.units import eligibility
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.seeds import derive_seed
+
+UNTREATED = Contrast({0: 1.0})
 
 
 @dataclass(frozen=True)
@@ -105,7 +119,7 @@ class EvaluationSample:
     def reach(self, arm: int) -> float:
         """The share of the audience to whom the budget and the spend can give `arm`."""
         share = 1.0 if self.params.budget is None else self.params.budget / self.audience
-        if self.params.spend is not None and (each := self.robust.values(self.cost(arm)).mean()) > 0:
+        if self.params.spend is not None and (each := self.robust.estimate(self.cost(arm))) > 0:
             share = min(share, self.params.spend / self.audience / each)
         return float(min(share, 1.0))
 
@@ -129,11 +143,11 @@ def untargeted(sample: EvaluationSample) -> UntargetedValues:
     for name in sample.offered:
         if (part := sample.treatable([name])) is not None:
             arm = robust.arms.index(name)
-            uplifts[name] = float(part.robust.values(effect_of(arm)).mean() * robust.sign)
+            uplifts[name] = part.robust.estimate(effect_of(arm)) * robust.sign
             values[name], shares[name] = _without_a_model(part, arm, uplifts[name])
     proven = [name for name, value in values.items() if value.above(TAIL / len(values))]
     best = max(proven, key=lambda name: values[name].estimate, default=None)
-    baseline = (sample.treatable() or sample).robust.potential[0].mean()
+    baseline = (sample.treatable() or sample).robust.estimate(UNTREATED)
     effects = AverageEffects(
         uplift=uplifts, baseline=baseline, sign=robust.sign, sends=(best,) if best else ()
     )
@@ -149,7 +163,7 @@ def _without_a_model(sample: EvaluationSample, arm: int, uplift: float) -> tuple
     robust = sample.robust
     if sample.money.varies:
         average = AverageEffects(
-            uplift={robust.arms[arm]: uplift}, baseline=robust.potential[0].mean(), sign=robust.sign
+            uplift={robust.arms[arm]: uplift}, baseline=robust.estimate(UNTREATED), sign=robust.sign
         )
         treated = sample.choice(average.estimate(pd.DataFrame(index=range(len(sample))))).treat
         if treated.any():
@@ -183,12 +197,25 @@ def cross_fit_sample(
     return sample_of(data, params, places, propensity, means).part(nuisance.supported & (propensity[0] > 0))
 
 
+def capped_sample(data: Experiment, sample: EvaluationSample, cap: Cap) -> EvaluationSample:
+    """The same rows with their outcome capped. A trial's means were fitted to that outcome already."""
+    y, means = cap.rescaled(sample.robust.y), sample.robust.means
+    if not (data.randomized or data.design.declared.all()):
+        with suppress(BlockedError):  # these rows alone may overlap too little to be fitted again
+            means = np.array(
+                cross_fit_nuisance(data.take(sample.rows).with_outcome(y)).means.T, float, order="C"
+            )
+    return replace(sample, robust=sample.robust.with_outcome(y, means))
+
+
 def sample_of(
     data: Experiment, params: TargetingParams, rows: Codes, propensity: Floats, means: Floats
 ) -> EvaluationSample:
     grouped = data.identity.grouped or data.design.in_block.any()
     groups = clusters_of(data.design.error_groups(data.groups)[rows]) if grouped else None
-    robust = AipwScores(data.arms, data.sign, data.w[rows], data.y[rows], propensity, means, groups)
+    varied = np.ptp(propensity, axis=1).any()
+    weight = campaign_weights(propensity, data.clock.campaign[rows].astype(np.intp)) if varied else None
+    robust = AipwScores(data.arms, data.sign, data.w[rows], data.y[rows], propensity, means, groups, weight)
     # An experiment need not say who was eligible: often it holds nobody else.
     given = select(data.frame, params.columns, optional=params.columns.keys() - params.money_columns)
     frame = pd.DataFrame({name: column.array[rows] for name, column in given.items()})

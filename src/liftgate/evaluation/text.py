@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from liftgate.evaluation.intervals import Interval, signed
-from liftgate.evaluation.results import Comparison, Evaluation, GroupEffect, ModelResult
+from liftgate.evaluation.results import CHALLENGER, Comparison, Evaluation, GroupEffect, ModelResult
+
+_DIFFERS = 0.1  # of a figure: a cap that moves it less is not worth a line
 
 
 def brief(result: Evaluation) -> str:
@@ -26,6 +28,29 @@ def describe(result: Evaluation, *, buckets: bool = False) -> str:
     if buckets:
         parts += [f"Buckets of {name}\n{_buckets(model)}" for name, model in result.models.items()]
     return "\n\n".join([*parts, *result.notices])
+
+
+def beside_capped(result: Evaluation) -> list[str]:
+    """A notice with the effects and policy values, where a cap would change them."""
+    if (capped := result.capped) is None:
+        return []
+    pairs = {
+        f"the effect of {arm!r}": (e.ate_interval, capped.effects[arm]) for arm, e in result.effects.items()
+    }
+    for name in [CHALLENGER] if CHALLENGER in result.models else result.models:
+        pairs[f"the policy value of {name!r}"] = (
+            result.models[name].policy_value,
+            capped.policy_values[name],
+        )
+    changes = [
+        f"{subject} would be {after} in place of {before}"
+        for subject, (before, after) in pairs.items()
+        if abs(after.estimate - before.estimate) > _DIFFERS * abs(before.estimate)
+    ]
+    opening = (
+        f"The figures count every amount in full. With {result.outcome!r} capped near {capped.limit:,.10g}"
+    )
+    return [f"{opening}, {'; '.join(changes)}."] if changes else []
 
 
 def _effects(result: Evaluation) -> str:

@@ -47,6 +47,11 @@ class Cap:
             centre, float(amounts[place]), float(np.minimum(amounts, _OUTLYING * rare).mean() / means[place])
         )
 
+    @property
+    def limit(self) -> float:
+        """The highest capped outcome, for showing: to two digits, so that it is no row's own value."""
+        return float(f"{self.centre + self.reach:.2g}")
+
     def clipped(self, y: Floats) -> Floats:
         """The outcome with nothing beyond the cap."""
         return np.clip(y, self.centre - self.reach, self.centre + self.reach)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from liftgate.causal.model import UpliftModel
-from liftgate.evaluation.run import CHALLENGER
+from liftgate.evaluation.results import CHALLENGER
 from liftgate.gate.evidence import PairedComparison
 from liftgate.report import charts, formats, layout
 from liftgate.report.canvas import inline_svg

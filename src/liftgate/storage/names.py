@@ -111,9 +111,10 @@ NAMES = {
     "UntargetedValues": "arm values share effects",
     "Evaluation": """
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
-        models comparisons notices profit segments segment_thresholds deployed
+        models comparisons notices capped profit segments segment_thresholds deployed
     """,
     "Effect": "ate ate_se att att_se ate_interval att_interval difference",
+    "Capped": "limit effects untargeted policy_values",
     "GroupEffect": "label rows effects",
     "ModelResult": """
         auuc gain gain_se normalized_auuc p_value significant auuc_interval gain_interval
