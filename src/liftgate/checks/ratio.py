@@ -43,16 +43,22 @@ def check_ratio(data: Experiment) -> Finding:
     return Finding(name=NAME, status="warn", message=message, remedy=remedy, table=finding.table)
 
 
-def _check_plan(data: Experiment) -> Finding:
-    """Declared probabilities are the more exact plan, so they come before an allocation."""
+def planned_split(data: Experiment) -> Floats | None:
+    """Rows × arms, with zeros where there is no plan. Declared probabilities come before an allocation."""
     declared = data.design.declared & data.randomized
     if not declared.any() and not data.roles.allocation:
+        return None
+    if declared.all():
+        return data.design.planned
+    campaign, labels = campaigns(data)
+    allocated = _planned_shares(data, campaign, labels)[campaign] if data.roles.allocation else 0
+    return np.where(declared[:, None], data.design.planned, allocated)
+
+
+def _check_plan(data: Experiment) -> Finding:
+    if (planned := planned_split(data)) is None:
         return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
     campaign, labels = campaigns(data)
-    planned = data.design.planned
-    if not declared.all():
-        allocated = _planned_shares(data, campaign, labels)[campaign] if data.roles.allocation else 0
-        planned = np.where(declared[:, None], planned, allocated)
     covered = np.asarray(planned.any(axis=1))
     if not covered.all():
         data, campaign, planned = data.take(covered), campaign[covered], planned[covered]

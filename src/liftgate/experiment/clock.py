@@ -24,6 +24,8 @@ ARRIVAL = "liftgate_arrival"
 PERIOD_DAYS = 30  # most teams send about one campaign a month
 _PAUSE_DAYS = 15  # without a send; weekly and fortnightly sends have shorter gaps
 _TEST_SEND = 0.1  # of a usual campaign's rows: so few do not say which arms a team still runs
+LONG_DAYS = 45  # a campaign that ran for less is one moment, whatever the days of its rows
+MOST_CAMPAIGNS = 500  # to compare one by one: a year of daily sends fits
 STRAY_DATES = 20  # so few rows, perhaps with a mistyped year, do not say when the data ends
 _ZONE_DAYS = 1  # a row may be dated in a time zone that is a day ahead of the machine's
 _FAR_DAYS = 15 * YEAR_DAYS  # longer than any history of campaigns, and shorter than 2026 typed as 2062
@@ -63,7 +65,7 @@ class Clock:
         if dated := not np.isnan(days).all():
             time = _fill_gaps(days, codes, len(names), frame.get(EXPORT_DAY))
             if len(names) == 1:
-                codes, names = _periods(time, _last_day(days))
+                codes, names = _periods(time, last_day(days))
         elif ARRIVAL in frame:
             time = frame[ARRIVAL].to_numpy(np.float64)
         else:
@@ -95,10 +97,21 @@ class Clock:
     def take(self, rows: Mask | NDArray[np.intp]) -> Self:
         return replace(self, time=self.time[rows], campaign=self.campaign[rows], newest=self.newest[rows])
 
+    def in_sequence(self) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+        """The campaigns as codes in order of time, and their names; periods, if they are long or many."""
+        codes = self.campaign.astype(np.intp)
+        if self.dated:
+            offsets = self.time - _means(self.time, codes, len(self.campaign_names))[codes]
+            span = 4 * np.abs(offsets).mean()  # days spread evenly lie a quarter of their span from the mean
+            if span > LONG_DAYS or len(self.campaign_names) > MOST_CAMPAIGNS:
+                codes, names = _periods(self.time, last_day(self.time))
+                return len(names) - 1 - codes, tuple(reversed(names))
+        return codes, self.campaign_names
+
     def latest(self, days: int) -> tuple[str, Mask]:
         """What to call the latest rows, and which they are: those of the last days, else `newest`."""
         if self.dated:
-            return f"the last {days} days", self.time > _last_day(self.time) - days
+            return f"the last {days} days", self.time > last_day(self.time) - days
         if self.newest.all():
             return "the data", self.newest
         codes = np.unique(self.campaign[self.newest])
@@ -173,7 +186,7 @@ def apply_windows(
     too_old = np.zeros(len(frame), dtype=bool)
     # Counting from the data, stale data never leaves an empty table.
     if span and (final := ~immature & ~np.isnan(days)).any():
-        too_old = days <= _last_day(days[final]) - span
+        too_old = days <= last_day(days[final]) - span
     impossible, future = np.isnan(days) & ~np.isnan(written), written > export_days
     sentences = (
         (
@@ -209,10 +222,11 @@ def window_for(dates: pd.Series) -> int:
     days = believable(row_days(dates))
     if np.isnan(days).all():
         return YEAR_DAYS
-    return YEAR_DAYS * (1 + int(_last_day(days) - np.nanmin(days)) // YEAR_DAYS)
+    return YEAR_DAYS * (1 + int(last_day(days) - np.nanmin(days)) // YEAR_DAYS)
 
 
-def _last_day(days: Days) -> float:
+def last_day(days: Days) -> float:
+    """The newest day, but for a few strays."""
     known = days[~np.isnan(days)]
     place = -1 - min(STRAY_DATES, len(known) // 100)
     return float(np.partition(known, place)[place])
@@ -239,7 +253,7 @@ def _fill_gaps(days: Days, codes: NDArray[np.intp], count: int, export_days: pd.
     usual = np.floor(_means(days[~gaps], codes[~gaps], count))[codes]
     known = days[~gaps]
     otherwise = (
-        np.floor(np.median(known)) if export_days is None else np.minimum(export_days, _last_day(known))
+        np.floor(np.median(known)) if export_days is None else np.minimum(export_days, last_day(known))
     )
     return np.where(gaps, np.where(usual > 0, usual, otherwise), days)
 
@@ -266,4 +280,4 @@ def _newest(time: Days, last: Mask, dated: bool) -> Mask:
     alongside = (~last & (time >= np.median(time[last]))).sum()
     if not last.all() and alongside < last.sum() / 10:
         return last
-    return time > _last_day(time) - PERIOD_DAYS if dated else time == time.max()
+    return time > last_day(time) - PERIOD_DAYS if dated else time == time.max()

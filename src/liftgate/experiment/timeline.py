@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from liftgate.experiment.clock import ARRIVAL, PERIOD_DAYS, Clock, Days
+from liftgate.experiment.clock import ARRIVAL, LONG_DAYS, PERIOD_DAYS, Clock, Days
 from liftgate.experiment.experiment import Experiment
 from liftgate.io.values import label_codes
 
@@ -16,7 +16,6 @@ _LEAST_ROWS = 100
 _LEAST_OF_TYPICAL = 1 / 3  # of the rows of a typical step
 _LEAST_OF_ALL = 1 / 50  # which joins daily sends, and leaves four years of monthly ones apart
 _BULK = (0.1, 0.9)  # the quantiles of a campaign's times that stand for its start and its end
-_LONG = 1.5 * PERIOD_DAYS  # a campaign that ran for less is one step, whatever the days of its rows
 _FIRST_DAY = 3653  # 1980. A smaller time is a place in an order, and no date
 
 
@@ -78,7 +77,7 @@ def _cuts(clock: Clock) -> Days:
     apart = starts[1:] > ends[:-1]
     cuts = [(ends[:-1] + starts[1:])[apart] / 2]
     for start, end in zip(starts[np.append(True, apart)], ends[np.append(apart, True)], strict=True):
-        if end - start > _LONG:
+        if end - start > LONG_DAYS:
             margin = (end - start) * _BULK[0] / np.ptp(_BULK)  # what the bulk leaves out at each end
             cuts.append(np.arange(end + margin - PERIOD_DAYS, start - margin, -PERIOD_DAYS))
     return np.sort(np.concatenate(cuts))
