@@ -49,22 +49,42 @@ class ProductSearch:
         """
         totals = GradientSums(self.coefficients, len(self.basis.factors))
         gradients = np.zeros((len(self.parents), len(self.terms)))
+        by_row = np.empty(len(sample), dtype=np.float32)
         for rows in self.basis.terms.blocks(len(sample)):
             block = sample.view(rows)
             design = self.basis.design(block.values)
-            by_row, parents = totals.add(design, block), design[self.parents]
-            gradients += parents @ (parents[: len(self.terms)] * by_row).T
+            by_row[rows], parents = totals.add(design, block), design[self.parents]
+            gradients += parents @ (parents[: len(self.terms)] * by_row[rows]).T
         squares = np.square(design := self.basis.design(small.values))[self.parents]
         variances = self._variances(squares, design, small) * len(sample) / len(small)
         parent, term = self._best(gradients**2 / variances)
         mean_squares = (squares[parent] * squares[term]).mean(axis=1, dtype=np.float64)
-        if len(small) < len(sample):  # it may have missed a product's rows
-            mean_squares = np.maximum(mean_squares, squares[parent].mean(axis=1) * squares[term].mean(axis=1))
+        if len(small) < len(sample) and len(parent):
+            # The search favours just those products whose few rows the subsample missed. Fitted on its word,
+            # one of them can throw a prediction out by a thousand standard deviations.
+            mean_squares, exact = self._on_all_rows(parent, term, sample, by_row)
+            holds = gradients[parent, term] ** 2 > exact * self._penalties()[parent, term]
+            parent, term, mean_squares = parent[holds], term[holds], mean_squares[holds]
         sizes = np.sqrt(mean_squares)
         totals.extend(gradients[parent, term] / sizes)
-        # A parent that is a product was already divided by its own size.
-        sizes *= np.append(np.ones(len(self.basis.terms)), self.basis.sizes)[self.parents[parent]]
-        return self._factors(parent, term), sizes, totals
+        return self._factors(parent, term), sizes * self._divisors(parent), totals
+
+    def _on_all_rows(
+        self, parent: Indices, term: Indices, sample: Sample, by_row: Matrix
+    ) -> tuple[Floats, Floats]:
+        """A few candidates' mean squares, and the empirical variances of their gradients."""
+        factors, count = self._factors(parent, term), len(parent)
+        needed = np.isin(np.arange(len(self.basis)), factors)
+        few = self.basis.with_products(factors, self._divisors(parent)).take(np.r_[needed, [True] * count])
+        sums = np.zeros((2, count))
+        for rows in few.terms.blocks(len(sample)):
+            squares = np.square(few.design(sample.values[:, rows])[-count:])
+            sums += squares.sum(axis=1), squares @ np.square(by_row[rows])
+        return sums[0] / len(sample), sums[1]
+
+    def _divisors(self, parent: Indices) -> Floats:
+        """A parent that is a product was already divided by its own size."""
+        return np.asarray(np.append(np.ones(len(self.basis.terms)), self.basis.sizes)[self.parents[parent]])
 
     def _variances(self, squares: Matrix, design: Matrix, small: Sample) -> Floats:
         """Of each candidate's gradient: the larger of the empirical (sandwich) and the model-based estimate.
