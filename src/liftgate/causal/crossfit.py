@@ -97,3 +97,17 @@ def cross_fit(training: TrainingSet, task: Task, base: Base) -> tuple[FoldModels
     if not task.rows.all():
         predictions[~task.rows] = models.out_of_fold(training, task.features.values, ~task.rows)
     return models, predictions
+
+
+def cross_fit_arms(training: TrainingSet, task: Task, base: Base) -> tuple[FoldModels, Floats]:
+    """For a task whose last feature is the arm. Its predictions are rows × arms: every row under each arm."""
+    models, as_assigned = cross_fit(training, task, base)
+    everyone, arms = np.arange(len(training)), len(training.data.arms)
+    means = np.empty((len(training), arms))
+    means[everyone, training.w] = as_assigned
+    present = training.w.max() + 1  # the model has a level for each of these arms
+    for step in range(1, present):
+        other = (training.w + step) % present
+        means[everyone, other] = models.out_of_fold(training, training.features.values, arm=other)
+    means[:, present:] = means[:, :1]
+    return models, means

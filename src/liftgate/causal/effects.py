@@ -25,11 +25,22 @@ class Means:
     """The expected outcome under each arm: a model per arm, or a single one whose last feature is the arm."""
 
     models: tuple[Predictor, ...]
+    # In a two-part model the single one is the chance of an amount, and these give the amount's size.
+    log_size: Predictor | None = None
+    ratio: Predictor | None = None
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return (*self.models, *(part for part in (self.log_size, self.ratio) if part))
 
     def predict(self, values: Matrix, arm: int) -> Floats:
-        if len(self.models) == 1:
-            return self.models[0].predict(with_column(values, arm))
-        return self.models[arm].predict(values)
+        if len(self.models) > 1:
+            return self.models[arm].predict(values)
+        values = with_column(values, arm)
+        mean = self.models[0].predict(values)
+        if self.log_size and self.ratio:
+            mean *= np.exp(self.log_size.predict(values)) * self.ratio.predict(values)
+        return mean
 
 
 def blend_effects(weighted: Iterable[tuple[float, CateModel]]) -> CateModel:

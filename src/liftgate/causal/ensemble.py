@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from liftgate.causal.effects import CateModel, Means, ScoringBatch, blend_effects
-from liftgate.causal.meta import BY_ARM, POOLED, Learner, means_name
+from liftgate.causal.meta import BY_ARM, POOLED, TWO_PART, Learner, means_name
 from liftgate.causal.outcomes import Outcomes
 from liftgate.causal.propensity import AssignmentModel, Propensity
 from liftgate.causal.stack import CONSTANT, Stack
@@ -53,11 +53,14 @@ class Ensemble:
             for kind, models in ((POOLED, (fitted.pooled,)), (BY_ARM, fitted.by_arm)):
                 averaged = Means(tuple(folds.averaged() for folds in models))
                 means[means_name(kind, arm) if arm else kind] = averaged
+        for arm, two_part in outcomes.two_part.items():
+            means[means_name(TWO_PART, arm) if arm else TWO_PART] = two_part.model
         names = [name for name in LEARNERS if name in learners]
         for name in names:
             means |= learners[name].means
-        share = float(outcomes.pooled_share[0])
-        baseline = {name: weight for name, weight in ((POOLED, share), (BY_ARM, 1 - share)) if weight}
+        share, plain = float(outcomes.pooled_share[0]), 1 - outcomes.two_part_share
+        shares = {POOLED: plain * share, BY_ARM: plain * (1 - share), TWO_PART: 1 - plain}
+        baseline = {name: weight for name, weight in shares.items() if weight}
         return cls(
             propensity.assignment, means, baseline, {name: learners[name].effects for name in names}, stack
         )
@@ -70,6 +73,7 @@ class Ensemble:
                 [
                     (weights[CONSTANT], CateModel(Predictor(constant))),
                     *((weights[name], effects[place]) for name, effects in self.learners.items()),
+                    (weights.get(TWO_PART, 0.0), self._two_part(place + 1)),
                 ]
             )
             for place, (weights, constant) in enumerate(
@@ -78,9 +82,13 @@ class Ensemble:
         )
         return {**self.learners, STACK: stacked}
 
+    def _two_part(self, arm: int) -> CateModel:
+        own = means_name(TWO_PART, arm)
+        return CateModel(Predictor(0.0), contrasts=((1.0, own if own in self.means else TWO_PART),))
+
     def columns(self) -> set[int]:
         """The features that the stack or the baseline may read."""
-        predictors = [model for means in self.means.values() for model in means.models]
+        predictors = [model for means in self.means.values() for model in means.predictors]
         predictors += [
             part for effect in self.effects[STACK] for part in (effect.direct, effect.tilt) if part
         ]

@@ -15,7 +15,7 @@ from liftgate.regression.arrays import Floats, Mask, in_threads, one_blas_thread
 from liftgate.regression.predictor import Predictor, combine
 from liftgate.regression.sizes import LARGE
 
-POOLED, BY_ARM = "pooled", "by_arm"  # the names of the shared outcome models
+POOLED, BY_ARM, TWO_PART = "pooled", "by_arm", "two_part"  # the names of the shared outcome models
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def fit_learner(
     outcomes: Outcomes,
     params: ArmModels | PooledModel,
 ) -> Learner:
-    weighting = propensity.for_fitting(training)
+    training, weighting = outcomes.tamed(training), propensity.for_fitting(training)
     if isinstance(params, PooledModel) or name == "t":
         return _difference_of_means(training, weighting, outcomes, params)
     bases = training.bases(params)

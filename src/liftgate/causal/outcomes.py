@@ -1,12 +1,14 @@
 """The outcome models, fitted once and shared: one of all arms together, and one for each arm."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from liftgate.causal.crossfit import FoldModels, Task, cross_fit
+from liftgate.causal.crossfit import FoldModels, Task, cross_fit, cross_fit_arms
 from liftgate.causal.propensity import Propensity, Weighting
+from liftgate.causal.revenue import TwoPart, fit_two_part
 from liftgate.causal.training import TrainingSet
 from liftgate.params.model import ArmModels, Base
 from liftgate.regression.arrays import Floats, Mask, Matrix, one_blas_thread, with_column
@@ -51,6 +53,15 @@ class Outcomes(OutcomeModels):
     """
 
     local: dict[str, OutcomeModels] = field(default_factory=dict)  # by the arm's number
+    two_part: dict[str, TwoPart] = field(default_factory=dict)  # of all rows as "", and as in `local`
+    two_part_share: float = 0.0  # its weight in the baseline
+
+    def two_part_of(self, arm: int) -> TwoPart | None:
+        return self.two_part.get(str(arm) if str(arm) in self.local else "")
+
+    def tamed(self, training: TrainingSet) -> TrainingSet:
+        """The rows with the outcome that these models were fitted to."""
+        return _tamed(training, self.two_part.get(""))
 
     def of_arm(self, arm: int) -> OutcomeModels:
         return self.local.get(str(arm), self)
@@ -59,14 +70,31 @@ class Outcomes(OutcomeModels):
 @one_blas_thread()
 def fit_outcomes(training: TrainingSet, propensity: Propensity, params: ArmModels) -> Outcomes:
     weighting = propensity.for_fitting(training)
-    shared = fit_outcome_models(training, weighting, params)
-    local = {
-        str(arm): fit_outcome_models(training, weighting.of_arm(training.w, arm), params, shared)
-        for arm in (coverage.arm for coverage in propensity.assignment.coverage)
+    rows_of = {str(one.arm): weighting.of_arm(training.w, one.arm) for one in propensity.assignment.coverage}
+    two_part = {
+        name: fitted
+        for name, rows in {"": weighting, **rows_of}.items()
+        if (fitted := fit_two_part(training, rows, Base()))
     }
-    return Outcomes(
-        shared.pooled, shared.by_arm, shared.pooled_share, shared.pooled_means, shared.arm_means, local
-    )
+    training = _tamed(training, two_part.get(""))
+    shared = fit_outcome_models(training, weighting, params)
+    local = {name: fit_outcome_models(training, rows, params, shared) for name, rows in rows_of.items()}
+    share = 0.0
+    if "" in two_part:  # judged on all arms, since the control alone may be small
+        rows = weighting.rows
+        both = np.array([means[rows, training.w[rows]] for means in (two_part[""].means, shared.means)])
+        y, weight, seed = training.y[rows], weighting.balance[rows], training.seed_for("baseline")
+        share = float(blend_weights(both, y, weight, False, training.units[rows], _BLEND_DRAWS, seed)[0])
+    plain = shared.pooled, shared.by_arm, shared.pooled_share, shared.pooled_means, shared.arm_means
+    return Outcomes(*plain, local, two_part, share)
+
+
+def _tamed(training: TrainingSet, two_part: TwoPart | None) -> TrainingSet:
+    if two_part is None:
+        return training
+    tamed = copy(training)
+    tamed.features, tamed.y = training.features, two_part.tamed
+    return tamed
 
 
 def fit_outcome_models(
@@ -94,16 +122,7 @@ def fit_pooled(training: TrainingSet, weighting: Weighting, base: Base) -> tuple
     """One model of the outcome on the features and the arm, and its out-of-fold means under each arm."""
     rows, features = weighting.rows, training.features.with_category(training.w, moderates=True)
     task = Task("pooled", features, rows, training.y[rows], weighting.balance[rows], training.data.binary)
-    models, as_assigned = cross_fit(training, task, base)
-    everyone, arms = np.arange(len(training)), len(training.data.arms)
-    means = np.empty((len(training), arms))
-    means[everyone, training.w] = as_assigned
-    present = training.w.max() + 1  # the model has a level for each of these arms
-    for step in range(1, present):
-        other = (training.w + step) % present
-        means[everyone, other] = models.out_of_fold(training, training.features.values, arm=other)
-    means[:, present:] = means[:, :1]
-    return models, means
+    return cross_fit_arms(training, task, base)
 
 
 def fit_arm(training: TrainingSet, weighting: Weighting, arm: int, base: Base) -> tuple[FoldModels, Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftgate.causal.meta import ArmPair, Learner
+from liftgate.causal.meta import TWO_PART, ArmPair, Learner
 from liftgate.causal.outcomes import Outcomes
 from liftgate.causal.propensity import Propensity
 from liftgate.causal.training import TrainingSet
@@ -31,7 +31,7 @@ def fit_stack(
     params: StackParams,
 ) -> Stack:
     """A learner that is given alone is used as it is."""
-    weighting = propensity.for_fitting(training)
+    training, weighting = outcomes.tamed(training), propensity.for_fitting(training)
     names = [name for name in LEARNERS if name in learners]
     weights, constants = [], []
     for arm in range(1, len(training.data.arms)):
@@ -39,11 +39,13 @@ def fit_stack(
         outcome, treatment = contrast.residuals()
         target, weight = outcome / treatment, treatment**2
         constants.append(float(np.average(target, weights=weight)))
-        scores = [learners[name].out_of_fold[contrast.rows, arm - 1] for name in names]
-        candidates = np.array([np.full(len(outcome), constants[-1]), *scores])
+        scores = {name: learners[name].out_of_fold[contrast.rows, arm - 1] for name in names}
+        if len(names) > 1 and (two_part := outcomes.two_part_of(arm)):
+            scores[TWO_PART] = (two_part.means[:, arm] - two_part.means[:, 0])[contrast.rows]
+        candidates = np.array([np.full(len(outcome), constants[-1]), *scores.values()])
         found = np.array([0.0, 1.0])
         if len(names) > 1:
             units, seed = training.units[contrast.rows], training.seed_for("stack", arm)
             found = blend_weights(candidates, target, weight, False, units, params.draws, seed)
-        weights.append(dict(zip([CONSTANT, *names], found.tolist(), strict=True)))
+        weights.append(dict(zip([CONSTANT, *scores], found.tolist(), strict=True)))
     return Stack(tuple(weights), tuple(constants))
