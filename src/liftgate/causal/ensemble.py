@@ -67,7 +67,7 @@ class Ensemble:
 
     @cached_property
     def effects(self) -> dict[str, tuple[CateModel, ...]]:
-        """By learner, and last the stack's, in which the learners' trees and terms are merged."""
+        """By learner, and last each arm's own blend, in which the learners' trees and terms are merged."""
         stacked = tuple(
             blend_effects(
                 [
@@ -116,6 +116,8 @@ class Ensemble:
             )
             for name in names
         }
+        if STACK in effects:
+            effects[STACK] = self.stack.shared(effects[STACK])
         baseline = np.asarray(sum(weight * units.mean(name, 0) for name, weight in self.baseline.items()))
         if self.means[POOLED].models[0].logit:  # a regression on differences can overshoot a probability
             low, high = -baseline[:, None], 1 - baseline[:, None]

@@ -14,7 +14,7 @@ _MOST_SPREAD = 3.0
 _USUAL, _RARE = (
     0.99,
     0.999,
-)  # quantiles of the amounts: where the tail starts, and where it is too thin to judge
+)  # quantiles of the amounts: where the tail starts, and where it thins out
 _OUTLYING = 4.0  # times the 99th percentile; a log-normal with σ = 1 passes it once in 10,000 draws
 FEWEST_AMOUNTS = 20  # fewer say nothing of a tail
 _WORTH_CAPPING = 0.8  # of the mean square: capping that leaves more than this gains too little to mention
