@@ -30,9 +30,9 @@ NAMES = {
     "Forest": "column rule threshold leaves",
     "Fitted": "estimator terms mean scale logit weight",
     "FeatureRange": "column low high arm",
-    "Means": "models",
+    "Means": "models log_size ratio",
     "CateModel": "direct tilt contrasts",
-    "Stack": "weights constants",
+    "Stack": "weights constants sharing",
     "ScoreDistribution": """
         audience binary sign arms mean_baseline mean_uplift_size supported_share shares means
     """,
