@@ -222,7 +222,7 @@ def mistakes(setting, data, sample, x, random):
                 rows=len(sample), auuc=ours.less(theirs)[0], area=area, policy_value=value, new_share=0,
                 challenger_curve=(), champion_curve=(),
             )  # fmt: skip
-        test = best_test(data, Unseen(everyone, estimates), sample, capped, cap)
+        test = best_test(data, Unseen(everyone, estimates), sample, cap)
         if test is None or test.p_value > level:  # the rest then need not be measured
             return False
         found = {"proof": Proof(test=test), "challenger": against_baselines(scored(estimates))}

@@ -15,7 +15,7 @@ from liftgate.evaluation.aipw import Codes, Mask
 from liftgate.evaluation.contestants import Model
 from liftgate.evaluation.gain import NetRanking
 from liftgate.evaluation.run import RunEvaluation
-from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
+from liftgate.evaluation.sample import EvaluationSample, capped_sample, cross_fit_sample
 from liftgate.evaluation.scored import ScoredModel
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.tails import Cap
@@ -62,27 +62,24 @@ def gather_proof(
     data: Experiment, run: RunEvaluation, fit: Callable[[Experiment], Model], params: Params
 ) -> Proof:
     """`run` evaluated a model on the holdout of `data`, and `fit` trains one like it on any other rows."""
-    cap, capped = Cap.of(data.y), None
-    if cap:
-        capped = cross_fit_sample(data.with_outcome(cap.rescaled(data.y)), params.targeting, params.seed)
-
-    test = best_test(data, Unseen.in_holdout(run, data), run.sample(data, params), capped, cap)
+    cap = Cap.of(data.y) if run.evaluation.capped else None
+    test = best_test(data, Unseen.in_holdout(run, data), run.sample(data, params), cap)
     if test and test.p_value > _CONCLUSIVE and len(data) <= _MOST_ROWS:
         fold = data.identity.folds(FOLDS)
         whole = cross_fit_sample(data, params.targeting, params.seed)
-        test = best_test(data, _forward_estimates(data, fold, fit), whole, capped, cap, fold) or test
-    return Proof(test=test, capped=untargeted(capped) if capped else None)
+        test = best_test(data, _forward_estimates(data, fold, fit), whole, cap, fold) or test
+    return Proof(test=test, capped=capped.untargeted if (capped := run.evaluation.capped) else None)
 
 
 def best_test(
     data: Experiment,
     unseen: Unseen | None,
     raw: EvaluationSample | None,
-    capped: EvaluationSample | None,
     cap: Cap | None,
     fold: Codes | None = None,
 ) -> GainTest | None:
     """The stronger of the tests on the raw and on the capped outcome, which share the level."""
+    capped = capped_sample(data, raw, cap) if raw and cap else None
     forms = [(raw, 1 - _CAPPED_SHARE, None), (capped, _CAPPED_SHARE, cap)] if capped else [(raw, 1.0, None)]
     tests = [_test(data, unseen.on(sample), fold, share, used) for sample, share, used in forms if unseen]
     return min(filter(None, tests), key=lambda test: test.p_value, default=None)
@@ -120,7 +117,7 @@ def _test(
     return GainTest(
         rows=len(rows),
         by_folds=fold is not None,
-        cap=cap.centre + cap.reach if cap else None,
+        cap=cap.limit if cap else None,
         share_of_level=share,
         gains=gains,
         over_nobody=ranking.over_nobody(),
