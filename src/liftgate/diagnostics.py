@@ -12,7 +12,7 @@ from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.results import Findings, untestable, with_waivers
 from liftgate.checks.suite import check_assumptions, check_data, check_weights
 from liftgate.checks.survey import Survey
-from liftgate.checks.sutva import rows_to_quarantine
+from liftgate.checks.sutva import repeats_to_quarantine, rows_to_quarantine
 from liftgate.errors import BlockedError, InputError, listing
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
@@ -32,7 +32,7 @@ def check(
     seed: int = 0,
     **options: Any,
 ) -> Findings:
-    """Run every check. Nothing is raised for a failure: see `.blocked` and `.failed`.
+    """Run every check. Nothing is raised for a failure: see `.blocked`, `.failed` and `.questions`.
 
     `options` are the keys under `checks` in params.yaml, such as `waive={name: reason}`. `edges` has the ids
     of linked units in its first two columns, and `profile` is a model's `.profile`, for drift.
@@ -50,7 +50,7 @@ def check(
         findings += [untestable(name, f"Not run, because {listing(failed)} failed.") for name in _LATER]
     else:
         kept = data.take(~quarantined) if quarantined.any() else data
-        findings += check_design(kept, params, edges, int(quarantined.sum()), seed)
+        findings += check_design(kept, params, edges, int(repeats_to_quarantine(data, params).sum()), seed)
         findings.append(check_drift(profile, kept.frame))
     return Findings(tuple(sorted(findings, key=lambda found: CHECK_NAMES.index(found.name))), quarantined)
 

@@ -27,7 +27,7 @@ def leakage(**columns):
         {"late": 10 * Y + NOISE},
         {"late": Y * (NOISE > 1) * np.exp(MORE_NOISE)},
         {"late": np.where(Y, NOISE, np.nan)},
-        {"late": np.where(Y * (NOISE > 1), "refunded", FRAME["region"])},
+        {"late": np.where(Y * (NOISE + W > 1), "refunded", FRAME["region"])},
         {"late": np.exp(NOISE), "y": NOISE},
         {"late": Y, "y": Y * np.exp(NOISE)},
     ],

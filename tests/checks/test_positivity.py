@@ -61,7 +61,7 @@ def test_a_level_that_is_a_few_whole_clusters_may_lack_an_arm():
     assert alarms(findings(frame, cluster="school")) == {}
 
 
-@pytest.mark.parametrize(("share", "status"), [(0.1, "warn"), (0.3, "fail")])
+@pytest.mark.parametrize(("share", "status"), [(0.1, "warn"), (0.3, "warn")])
 def test_declared_propensities_of_zero_lack_overlap(share, status):
     barred = share > LOTS
     frame = FRAME.assign(chance=np.where(barred, 0, 0.5), w=FRAME["w"].mask(barred, 0))

@@ -1,5 +1,6 @@
 """The uplift model: five meta-learners and their stack, fitted, saved and used as one."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -105,11 +106,15 @@ class UpliftModel:
 
     def fit(self, data: Experiment, *, waive: Mapping[str, str] | None = None) -> Self:
         """Refuses leakage and imbalance, unless `waive` gives a reason, as `{check: reason}`."""
+        from liftgate.checks.gaps import without_gaps
         from liftgate.checks.guard import refuse_unsafe
 
         if not isinstance(data, Experiment):
             raise InputError("fit takes an Experiment: Experiment(frame, treatment=..., outcome=...).")
         params = self.params or ModelParams(seed=self.seed)
+        data, _, notices = without_gaps(data)
+        for notice in notices:
+            warnings.warn(notice, stacklevel=2)
         training = TrainingSet(data, params.seed)
         refuse_unsafe(data, parse(ChecksParams, {"waive": waive or {}}, "fit"), training.encoder)
         vars(self).update(vars(self.fitted(training, params, self.learners)))

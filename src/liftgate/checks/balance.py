@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from liftgate.checks.causes import common_cause
 from liftgate.checks.randomization import (
     FAIL_LEVEL,
     ArmTest,
@@ -17,7 +18,7 @@ from liftgate.checks.randomization import (
     sums_by,
     two_sided,
 )
-from liftgate.checks.results import Row, p_text, passed, untestable
+from liftgate.checks.results import Row, p_text, params_line, passed, question, untestable, when_measured
 from liftgate.checks.survey import Survey, Tally, mid_ranks
 from liftgate.errors import listing
 from liftgate.experiment.experiment import Experiment
@@ -33,6 +34,8 @@ _CLEARLY_CHANCE = 2.5  # a z that no correction could make significant
 class Imbalance:
     feature: Tally
     p: float  # adjusted for all features, levels and arms
+    scores: Floats  # by bin: the contrast that was tested
+    arm: int
 
 
 def measure_imbalance(survey: Survey) -> list[Imbalance]:
@@ -52,8 +55,15 @@ def measure_imbalance(survey: Survey) -> list[Imbalance]:
         feature, z = survey.features[index], rough[index][contrast, place]
         if not assignment.simple or abs(z) > _CLEARLY_CHANCE:
             z = test_of(arms[place]).z(_by_draw(assignment, scores[index][contrast].take(feature.bins.codes)))
-        found.append(Imbalance(feature, two_sided(z) * rough[index].size * len(suspects)))
+        p = two_sided(z) * rough[index].size * len(suspects)
+        found.append(Imbalance(feature, p, scores[index][contrast], arms[place]))
     return sorted(found, key=lambda item: item.p)
+
+
+def arms_differ(assignment: Randomization, scores: Floats) -> bool:
+    """Whether one score, by row, differs between the arms beyond chance."""
+    arms, draws = assignment.tested_arms, _by_draw(assignment, scores)
+    return any(two_sided(ArmTest(assignment, arm).z(draws)) * len(arms) < FAIL_LEVEL for arm in arms)
 
 
 def standardised_differences(
@@ -132,44 +142,106 @@ def _differences(scores: Floats, by_arm: Floats) -> Floats:
 
 NAME = "assignment.balance"
 _USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations: Austin's (2009) and Rubin's (2001) limits
-_BEYOND_LUCK = 1e-6  # a p-value under which the remedy no longer suggests bad luck
+BEYOND_LUCK = 1e-6  # a p-value that no unlucky draw explains
+DOUBT_LEVEL = 0.01  # at most this share of sound trials is asked about a feature
+_SLIGHT = 0.05  # standard deviations, half the usual limit: only a very large trial can see so little
 
 
 def unbalanced(imbalances: list[Imbalance]) -> list[Imbalance]:
     return [item for item in imbalances if item.p < FAIL_LEVEL]
 
 
+@dataclass(frozen=True)
+class Balance:
+    """A trial's features that differ between the arms, by what follows from it."""
+
+    failed: list[Imbalance]  # far and clearly
+    doubtful: list[Imbalance]  # slightly or unclearly, but adjusting for it would move an effect
+    harmless: list[Imbalance]  # clearly, but it moves nothing or is known to have come first
+
+    @classmethod
+    def of(cls, survey: Survey, imbalances: list[Imbalance]) -> "Balance":
+        balance = cls([], [], [])
+        for item in (item for item in imbalances if item.p < DOUBT_LEVEL):
+            confirmed = item.feature.source in survey.data.roles.before_treatment
+            gap, moves = _consequence(survey, item)
+            if item.p < (BEYOND_LUCK if confirmed else FAIL_LEVEL) and gap >= _SLIGHT:
+                balance.failed.append(item)
+            elif moves > 1 and not confirmed:
+                balance.doubtful.append(item)
+            elif item.p < FAIL_LEVEL:
+                balance.harmless.append(item)
+        return balance
+
+
+def _consequence(survey: Survey, item: Imbalance) -> tuple[float, float]:
+    """The gap in standard deviations, and the standard errors by which adjusting moves the effect."""
+    assignment, codes, size = survey.assignment, item.feature.bins.codes, item.feature.bins.size
+    dealt = (survey.data.w == item.arm) - assignment.row_propensity(item.arm)
+    spread = max(float(dealt @ dealt), 1e-12)
+    y = centre_within(assignment.row_strata, survey.data.y)
+    y -= dealt * (dealt @ y / spread)
+    scores = centre_within(assignment.row_strata, item.scores.take(codes))
+    # The outcome's mean in each bin follows a curved relation too, as a straight line in the ranks does not.
+    foretold = (sums_by(codes, y, size) / np.maximum(item.feature.rows, 1)).take(codes)
+    line = scores * (scores @ y / max(float(scores @ scores), 1e-12))
+    fit = max(line, foretold, key=lambda values: abs(float(dealt @ values)))
+    error = float(np.linalg.norm(assignment.by_draw(dealt * (y - fit))))
+    return abs(float(dealt @ scores)) / spread, abs(float(dealt @ fit)) / max(error, 1e-12)
+
+
 def check_randomized_balance(survey: Survey, imbalances: list[Imbalance]) -> Finding:
     if not imbalances:
         return untestable(NAME, "No feature varies, so there is nothing to compare between the arms.")
+    data, balance = survey.data, Balance.of(survey, imbalances)
     weights = None if survey.assignment.simple else inverse(survey.assignment.own_propensity())
-    table = standardised_differences(survey, weights, survey.data.design.ran)
-    failed = unbalanced(imbalances)
-    if not failed:
+    table = standardised_differences(survey, weights, data.design.ran)
+    if not (found := balance.failed or balance.doubtful or balance.harmless):
         message = (
             f"The arms differ in no feature by more than chance allows ({len(imbalances):,} tested, "
             f"{p_text(imbalances[0].p)}; the limit is {FAIL_LEVEL})."
         )
         return passed(NAME, message, table)
-    names = {item.feature.name for item in failed}
+    names, sources = {item.feature.name for item in found}, [item.feature.source for item in found]
     largest = next(row for row in table if row["feature"] in names)
-    unlucky = f" One sound trial in 1,000 fails by chance: if you trust the draw, waive {NAME}."
-    return Finding(
-        name=NAME,
-        status="fail",
-        message=(
-            f"The arms are out of balance in {len(failed):,} of {len(imbalances):,} features: "
-            f"{listing(item.feature.source for item in failed)} ({p_text(failed[0].p)}; the limit is "
-            f"{FAIL_LEVEL}). The largest difference is {_difference(largest)}.\n"
-            "Under randomisation only chance separates the arms, so such a feature was measured after the "
-            "treatment, or helped to decide it."
-        ),
-        remedy=(
-            "Add what was measured after the treatment to data.exclude. Or declare how arms were dealt: "
-            "data.cluster, data.strata, data.propensity, or data.design: observational (--observational)."
-            + (unlucky if failed[0].p > _BEYOND_LUCK else "")
-        ),
-        table=tuple(table),
+    limit = FAIL_LEVEL if balance.failed or not balance.doubtful else DOUBT_LEVEL
+    seen = (
+        f"The arms are out of balance in {len(found):,} of {len(imbalances):,} features: {listing(sources)} "
+        f"({p_text(found[0].p)}; the limit is {limit}). The largest difference is {_difference(largest)}."
+    )
+    if balance.failed:
+        message, remedy = _explain_failure(survey, found, seen)
+        return Finding(name=NAME, status="fail", message=message, remedy=remedy, table=tuple(table))
+    if balance.doubtful:
+        why = (
+            "Adjusting for such a feature moves the effect by more than its standard error: rightly if it "
+            "came before the treatment, and wrongly if after. Until that is known, it is not adjusted for."
+        )
+        return question(NAME, f"{seen}\n{why}", when_measured(data, sources), table)
+    why = "The effects are adjusted for it. It is too slight to move them, or known to precede the treatment."
+    remedy = "If it recurs, look for a filter or join that loses some of one arm's rows."
+    return Finding(name=NAME, status="warn", message=f"{seen}\n{why}", remedy=remedy, table=tuple(table))
+
+
+def _explain_failure(survey: Survey, failed: list[Imbalance], seen: str) -> tuple[str, str]:
+    """The message and the remedy. Excluding features is no remedy for what moved them all."""
+    data, sources = survey.data, [item.feature.source for item in failed]
+    if cause := common_cause(survey, [(item.feature, item.scores) for item in failed], failed[0].arm):
+        return f"{cause[0]}\n{seen}", cause[1]
+    message = (
+        f"{seen}\nUnder randomisation only chance separates the arms, so such a feature was measured after "
+        "the treatment, or helped to decide it."
+    )
+    remedy = (
+        "If it helped to decide the arms, declare how: data.cluster, data.strata, data.propensity, or "
+        "data.design: observational (--observational).\n"
+    )
+    if failed[0].p > BEYOND_LUCK:
+        return message, f"{remedy}{when_measured(data, sources)}\nOne sound trial in 1,000 fails by chance."
+    line = params_line(data, "exclude", sources)
+    return (
+        message,
+        f"{remedy}If it was measured after the treatment, set data.exclude in params.yaml:\n{line}",
     )
 
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from liftgate.checks.balance import effective_sizes, own_weights
 from liftgate.checks.randomization import Floats, cross_count
-from liftgate.checks.results import Row, first_few, passed, untestable
+from liftgate.checks.results import Row, first_few, passed, quoted, untestable
 from liftgate.checks.survey import Survey
 from liftgate.errors import listing
 from liftgate.experiment.arms import count_arms
-from liftgate.experiment.design import comparable
+from liftgate.experiment.design import campaigns, comparable
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 
@@ -71,6 +71,9 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     ran = (count_arms(periods, np.where(stray, -1, data.w), len(data.arms)) > 0)[:, 1:]
     left_out = ~support.any(axis=1)
     lacking = np.asarray(left_out | (ran[periods] & ~support).any(axis=1))
+    # Declared to have had no chance of a treatment, as opt-outs have: they are no part of the audience.
+    opted_out = data.design.declared & (data.design.planned[:, 0] > 1 - 1e-9) & (data.w == 0)
+    audience = max(len(data) - int(opted_out.sum()), 1)
     weights = own_weights(data, propensity, support)
     kept = np.bincount(data.w[weights > 0], minlength=len(data.arms))
     shares = effective_sizes(data, weights) / np.maximum(kept, 1)
@@ -81,7 +84,9 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     )
     counted = (
         f"{lacking.sum():,} of {len(data):,} rows ({lacking.mean():.1%}) lack overlap: they "
-        f"{_cause(data, possible, lacking, ran)}. The limit is {MAX_UNSUPPORTED:.0%}."
+        f"{_cause(data, possible, lacking, ran)}. The limit is {MAX_UNSUPPORTED:.0%}"
+        + (f", not counting the {opted_out.sum():,} that were declared so." if opted_out.any() else ".")
+        + _one_armed_campaigns(data, left_out & ~opted_out)
     )
     remedy = (
         "Keep only the rows, strata and campaigns in which the control and a treatment were both possible."
@@ -90,7 +95,7 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
         "any arm, or run a randomised experiment."
     )
     # A trial may keep one of several treatments from many units, and is sound for the others.
-    if (left_out if data.randomized else lacking).mean() > MAX_UNSUPPORTED:
+    if ((left_out if data.randomized else lacking) & ~opted_out).sum() > MAX_UNSUPPORTED * audience:
         return Finding(name=OVERLAP, status="fail", message=f"{counted}\n{_WHY}", remedy=remedy, table=table)
     if not kept.all():
         message = f"Arm {data.arms[kept.argmin()]!r} never ran beside the control.\n{_WHY}"
@@ -112,6 +117,16 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
         f"each arm is learned and judged where it ran. {worth}."
     )
     return passed(OVERLAP, message, table)
+
+
+def _one_armed_campaigns(data: Experiment, left_out: Mask) -> str:
+    """A sentence, with a leading space, that names the campaigns in which no row has a comparison."""
+    if data.roles.campaign is None or not left_out.any():
+        return ""
+    campaign, labels = campaigns(data)
+    whole = np.flatnonzero(np.bincount(campaign, left_out) == np.maximum(np.bincount(campaign), 1))
+    names = ", ".join(quoted(labels[code], campaign == code) for code in whole[:5])
+    return f" No row of campaign {names} has both the control and a treatment beside it." * bool(names)
 
 
 def _cause(data: Experiment, possible: Mask, lacking: Mask, ran: Mask) -> str:

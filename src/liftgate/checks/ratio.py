@@ -1,6 +1,7 @@
 """assignment.ratio: the arms' sizes against the plan. A mismatch means that rows were lost or added."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,12 @@ from liftgate.checks.randomization import (
     Codes,
     Floats,
     Randomization,
+    centre_within,
+    cross_count,
     sums_by,
     two_sided,
 )
-from liftgate.checks.results import Row, p_text, passed, quoted, untestable
+from liftgate.checks.results import Row, p_text, passed, question, quoted, untestable, when_measured
 from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import count_arms, find_arm
 from liftgate.experiment.design import campaigns
@@ -23,6 +26,13 @@ from liftgate.findings import Finding
 from liftgate.io.values import label_key
 
 NAME = "assignment.ratio"
+_USUAL_CONTROLS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.75, 0.8, 0.9, 0.95)  # shares that people plan
+# An arm that is short of a usual plan by more than this more likely had another plan. Equal arms are by far
+# the commonest plan, so they are given more room.
+_MOST_LOST, _MOST_LOST_OF_EQUAL = 0.12, 0.25
+_LEAST_LOST = 0.01  # of an arm's rows; fewer are bounces, which only a very large trial can see
+_MOST_TIMES = 6  # the smallest arm's size, in a plan such as 5:1:1; larger ratios are given in percent
+_ROUND_COUNT = 100  # an arm of exactly 5,000 rows was planned by its size
 
 
 def check_ratio(data: Experiment) -> Finding:
@@ -34,13 +44,24 @@ def check_ratio(data: Experiment) -> Finding:
         f"{finding.message}\nThe split changes with {listing(cut_by)}, so arms are compared within the "
         "periods in which it was constant."
     )
-    if not (unnamed := [name for name in cut_by if name != data.roles.date]):
+    known = (data.roles.date, *data.roles.before_treatment)
+    if not (unnamed := [name for name in cut_by if name not in known]):
         return finding.model_copy(update={"message": message})
-    remedy = (
-        f"If {listing(unnamed)} gives the order of assignment, there is nothing to do. If it was set after "
-        "the treatment, add it to data.exclude."
-    )
-    return Finding(name=NAME, status="warn", message=message, remedy=remedy, table=finding.table)
+    # An id is given before the treatment. Another column may have been set by it, as a last visit's date is.
+    waits = unnamed != [data.roles.id] and _periods_move_an_effect(data)
+    remedy = when_measured(data, unnamed)
+    return question(NAME, message, remedy, finding.table).model_copy(update={"waits": waits})
+
+
+def _periods_move_an_effect(data: Experiment) -> bool:
+    """By more than its standard error, against comparing the arms within campaigns alone."""
+    for arm in range(1, len(data.arms)):
+        got = (data.w == arm) * 1.0
+        within, across = (centre_within(cells, got) for cells in (data.strata, campaigns(data)[0]))
+        effects = [dealt @ data.y / max(dealt @ dealt, 1e-12) for dealt in (within, across)]
+        if abs(effects[0] - effects[1]) * np.linalg.norm(within) > data.y.std():
+            return True
+    return False
 
 
 def planned_split(data: Experiment) -> Floats | None:
@@ -57,7 +78,8 @@ def planned_split(data: Experiment) -> Floats | None:
 
 def _check_plan(data: Experiment) -> Finding:
     if (planned := planned_split(data)) is None:
-        return untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
+        unplanned = untestable(NAME, "No planned split is declared (data.allocation or data.propensity).")
+        return _check_usual_splits(data) or unplanned
     campaign, labels = campaigns(data)
     covered = np.asarray(planned.any(axis=1))
     if not covered.all():
@@ -86,6 +108,98 @@ def _check_plan(data: Experiment) -> Finding:
     if not covered.all():
         message += f" {(~covered).sum():,} rows are untested, since no split is planned for their campaign."
     return passed(NAME, message, table)
+
+
+def _check_usual_splits(data: Experiment) -> Finding | None:
+    """Without a plan: a split that is near a usual one, but clearly off it and off every other round one."""
+    if not data.randomized or data.roles.strata or data.design.cut_by:
+        return None
+    campaign, labels = campaigns(data)
+    counts = cross_count(campaign, len(labels), data.w, len(data.arms))
+    scopes = [(f" in campaign {quoted(name, campaign == code)}", [code]) for code, name in enumerate(labels)]
+    if len(labels) == 1 or _fit(counts, counts.sum(axis=0) / len(data)):
+        scopes = [("", list(range(len(labels)))), *scopes * (len(labels) > 1)]
+    for where, codes in scopes:
+        sizes = counts[codes].sum(axis=0)
+        ran = np.flatnonzero(sizes)
+        if not sizes[0] or len(ran) < 2 or (plan := _missed_plan(sizes[ran])) is None:
+            continue
+        planned = np.zeros(len(sizes))
+        planned[ran] = plan
+        short = int(ran[(sizes[ran] / plan).argmin()])
+        # Rows may be drawn together, as in clusters, and then a larger gap is chance.
+        assignment = Randomization(data, campaign, np.broadcast_to(planned, (len(data), len(sizes))))
+        z = ArmTest(assignment, short, centred=False).z(np.isin(assignment.strata, codes) * 1.0)
+        if (p := two_sided(z) * len(scopes) * len(assignment.tested_arms)) < FAIL_LEVEL:
+            return _near_miss(
+                data, sizes, planned, short, f"{where} ({p_text(p)}; the limit is {FAIL_LEVEL})"
+            )
+    return None
+
+
+def _missed_plan(sizes: Floats) -> Floats | None:
+    """The usual plan that these arms, the control first, just miss; None if a round plan fits them."""
+    if (sizes % _ROUND_COUNT == 0).any() or any(_fit(sizes[None], plan) for plan in _round_plans(sizes)):
+        return None
+    equal = np.full(len(sizes), 1 / len(sizes))
+    nearest = min([equal, *_usual_plans(len(sizes))], key=lambda plan: _lost(sizes, plan))
+    if _lost(sizes, nearest) <= _MOST_LOST:
+        return nearest
+    return equal if _lost(sizes, equal) <= _MOST_LOST_OF_EQUAL else None
+
+
+def _usual_plans(arms: int) -> list[Floats]:
+    return [np.array([share, *[(1 - share) / (arms - 1)] * (arms - 1)]) for share in _USUAL_CONTROLS]
+
+
+def _round_plans(sizes: Floats) -> Iterator[Floats]:
+    """The usual plans, and the nearest in steps of 5% or in whole multiples of the smallest arm."""
+    yield from _usual_plans(len(sizes))
+    twentieths = np.round(20 * sizes / sizes.sum())
+    if 0 < twentieths[0] < 20:
+        yield np.array([twentieths[0], *[(20 - twentieths[0]) / (len(sizes) - 1)] * (len(sizes) - 1)]) / 20
+    if twentieths.all() and twentieths.sum() == 20:
+        yield twentieths / 20
+    multiples = np.minimum(np.round(sizes / sizes.min()), _MOST_TIMES)
+    yield multiples / multiples.sum()
+    percents = np.full(len(sizes), 100 // len(sizes))
+    percents[sizes.argmax()] += 100 - percents.sum()  # as in 34/33/33
+    yield percents / 100
+
+
+def _fit(counts: Floats, shares: Floats) -> bool:
+    """Whether each row of counts could have been drawn with these shares (Pearson's χ²)."""
+    from scipy.special import chdtrc
+
+    expected = counts.sum(axis=1, keepdims=True) * shares
+    misfit = (np.square(counts - expected) / np.maximum(expected, 1e-12)).sum()
+    return bool(chdtrc(len(counts) * (len(shares) - 1), misfit) >= FAIL_LEVEL)
+
+
+def _lost(sizes: Floats, plan: Floats) -> float:
+    """The share of its rows that the shortest arm lacks, if the fullest lacks none."""
+    filled = sizes[plan > 0] / plan[plan > 0]
+    return float(1 - filled.min() / filled.max())
+
+
+def _near_miss(data: Experiment, sizes: Floats, plan: Floats, short: int, where: str) -> Finding:
+    seen, lost = sizes / sizes.sum(), _lost(sizes, plan)
+    split = {arm: round(float(share), 4) for arm, share in zip(data.arms, seen, strict=True) if share}
+    message = (
+        f"The arms are split {'/'.join(f'{100 * share:.1f}' for share in seen if share)}, which is near "
+        f"{'/'.join(f'{100 * share:.3g}' for share in plan if share)} but clearly off it{where}.\n"
+        f"If that was the plan, arm {data.arms[short]!r} has lost {lost:.1%} of its rows. Lost rows are "
+        "seldom typical, so they bias every effect."
+    )
+    remedy = (
+        "Look for a filter, join or logging fault that touches one arm. If the split is as planned, set "
+        f"data.allocation in params.yaml:\n  allocation: {json.dumps(split, ensure_ascii=False)}"
+    )
+    table: list[Row] = [
+        {"arm": arm, "observed": int(size), "expected": round(float(share * sizes.sum()), 1)}
+        for arm, size, share in zip(data.arms, sizes, plan, strict=True)
+    ]
+    return question(NAME, message, remedy, table).model_copy(update={"waits": lost >= _LEAST_LOST})
 
 
 def _test_arm(assignment: Randomization, arm: int, labels: list[str]) -> list[tuple[float, str]]:

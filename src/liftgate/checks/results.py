@@ -1,5 +1,6 @@
 """Findings as a whole: waivers, look-up and printing."""
 
+import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from liftgate.errors import listing
 from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL
+from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
 
@@ -45,13 +47,19 @@ class Findings:
         return tuple(finding for finding in self if finding.status == "fail")
 
     @property
+    def questions(self) -> tuple[Finding, ...]:
+        """The warnings that only a person can settle. Until then, no model is promoted."""
+        return tuple(finding for finding in self if finding.waits)
+
+    @property
     def blocked(self) -> bool:
         return bool(self.failed)
 
     def __repr__(self) -> str:
         lines = []
-        for finding in sorted(self, key=lambda f: ("fail", "warn", "pass", "not_testable").index(f.status)):
-            lines.append(f"{finding.status:<13}{finding.name}")
+        order = ("fail", "warn", "pass", "not_testable")
+        for finding in sorted(self, key=lambda found: (order.index(found.status), not found.waits)):
+            lines.append(f"{finding.status:<13}{finding.name}" + " (waits for your answer)" * finding.waits)
             if finding.status in ("fail", "warn") or (finding.status == "not_testable" and finding.table):
                 waiver = f"\nWaived: {finding.waived}" if finding.waived else ""
                 lines.append(textwrap.indent(f"{finding}{waiver}", "    "))
@@ -59,10 +67,10 @@ class Findings:
 
 
 def with_waivers(findings: Iterable[Finding], params: ChecksParams) -> list[Finding]:
-    """A waived failure becomes a warning that carries the reason."""
+    """A waived failure or question becomes a plain warning that carries the reason."""
     return [
-        finding.model_copy(update={"status": "warn", "waived": params.waive[finding.name]})
-        if finding.status == "fail" and finding.name in params.waive
+        finding.model_copy(update={"status": "warn", "waits": False, "waived": params.waive[finding.name]})
+        if (finding.status == "fail" or finding.waits) and finding.name in params.waive
         else finding
         for finding in findings
     ]
@@ -74,6 +82,28 @@ def passed(name: str, message: str, table: Iterable[Row] = ()) -> Finding:
 
 def untestable(name: str, message: str) -> Finding:
     return Finding(name=name, status="not_testable", message=message)
+
+
+def question(name: str, message: str, remedy: str, table: Iterable[Row] = ()) -> Finding:
+    """What the data cannot decide. The `remedy` gives the line in params that answers it."""
+    return Finding(name=name, status="warn", waits=True, message=message, remedy=remedy, table=tuple(table))
+
+
+def params_line(data: Experiment, key: str, columns: Iterable[str]) -> str:
+    """The line under `data` in params.yaml that adds `columns` to one of its lists."""
+    names = list(dict.fromkeys([*getattr(data.roles, key), *columns]))
+    return f"  {key}: {json.dumps(names, ensure_ascii=False)}"
+
+
+def when_measured(data: Experiment, columns: list[str]) -> str:
+    """The two answers to whether `columns` were measured before the treatment."""
+    subject = "it was" if len(set(columns)) == 1 else "they were"
+    return (
+        f"If {subject} measured after the treatment, set data.exclude in params.yaml:\n"
+        f"{params_line(data, 'exclude', columns)}\n"
+        f"If {subject} known before it, set data.before_treatment:\n"
+        f"{params_line(data, 'before_treatment', columns)}"
+    )
 
 
 def first_few(sentences: list[str], most: int = 5) -> str:

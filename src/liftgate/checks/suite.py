@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.checks.balance import check_randomized_balance, check_weighted_balance, measure_imbalance
+from liftgate.checks.carryover import check_carryover
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
 from liftgate.checks.positivity import check_propensities, check_segments
@@ -42,6 +43,7 @@ def check_assumptions(
         check_versions(data),
         check_leakage(survey),
         check_interference(survey, edges),
+        check_carryover(data),
         check_ratio(data),
     ]
     if data.randomized:

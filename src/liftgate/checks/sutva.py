@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from liftgate.checks.gaps import harmless_gaps
 from liftgate.checks.randomization import Codes, Floats, cross_count, pairs
 from liftgate.checks.results import Row, first_few, passed, untestable
 from liftgate.experiment.design import campaigns
@@ -27,6 +28,11 @@ class Repeats:
 
 
 def rows_to_quarantine(data: Experiment, params: ChecksParams) -> NDArray[np.bool_]:
+    """The rows to set aside: repeated units if params ask for that, and a few with no outcome."""
+    return repeats_to_quarantine(data, params) | harmless_gaps(data)
+
+
+def repeats_to_quarantine(data: Experiment, params: ChecksParams) -> NDArray[np.bool_]:
     """No row at all past the cap, so that sutva.units then sees the whole fault and blocks."""
     if params.quarantine and data.roles.id:
         rows = find_repeats(data).rows
@@ -54,11 +60,34 @@ def _distinct(codes: Codes) -> int:
 
 UNITS, VERSIONS = "sutva.units", "sutva.versions"
 _NO_DOSE = {"0", "none", *NO}
+_GIANT_SHARE, _GIANT_TIMES = 0.05, 10  # of all rows, and of the next cluster's: real sizes thin out gradually
 _COPY_BIAS = 0.1  # of the mean outcome; natural twins that are joined along with the copies move it less
 _COPY_BIAS_Z = 4  # standard errors, so that copies made at random block under one table in 10,000
 
 
 def check_units(data: Experiment, params: ChecksParams, quarantined: int = 0) -> Finding:
+    found = _check_repeats(data, params, quarantined)
+    return found if found.status == "fail" else _check_placeholder(data) or found
+
+
+def _check_placeholder(data: Experiment) -> Finding | None:
+    """A cluster that dwarfs all others is more likely a code for unknown, such as 0 or −1."""
+    if data.roles.cluster is None:
+        return None
+    sizes = np.sort(np.bincount(data.groups))
+    if len(sizes) < 3 or sizes[-1] < max(_GIANT_SHARE * len(data), _GIANT_TIMES * sizes[-2]):
+        return None
+    first = int((data.groups == np.bincount(data.groups).argmax()).argmax())
+    message = (
+        f"One value of {data.roles.cluster}, first in row {first + 1:,}, has {sizes[-1]:,} rows "
+        f"({sizes[-1] / len(data):.1%}), and the next largest has {sizes[-2]:,}.\n"
+        "Those rows count as one unit and share a side of the holdout, which weakens every result."
+    )
+    remedy = "If that value stands for unknown, leave its cells empty or add it to data.missing."
+    return Finding(name=UNITS, status="warn", message=message, remedy=remedy)
+
+
+def _check_repeats(data: Experiment, params: ChecksParams, quarantined: int) -> Finding:
     column = data.roles.id
     if column is None:
         if data.roles.cluster is None and data.identity.grouped:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.checks.expectations import ExpectationResult, Validator, suite_document
+from liftgate.checks.gaps import harmless_gaps
 from liftgate.checks.results import first_few, passed, quoted, untestable
 from liftgate.errors import listing
 from liftgate.experiment.experiment import Experiment
@@ -47,7 +48,7 @@ _WORDING = {
     ),
     "data.outcome": (
         "Every row has a finite outcome.",
-        "Dropping such rows silently could bias every effect.",
+        "Dropping many such rows could bias every effect.",
         "Write 0 where nothing happened. Remove rows only if their gaps are unrelated to the treatment.",
     ),
     "data.ids": (
@@ -146,9 +147,13 @@ def _expect(
 
 def _role_rules(data: Experiment) -> list[_Rule]:
     arm, outcome = data.roles.treatment, data.roles.outcome
+    few = bool(harmless_gaps(data).any())
+    missing = (
+        f"have a missing outcome in {outcome!r}." + " They are too few to matter, and are set aside." * few
+    )
     listed = [
         ("data.arms", _expect("not_be_null", arm), f"have no arm in {arm!r}."),
-        ("data.outcome", _expect("not_be_null", outcome), f"have a missing outcome in {outcome!r}."),
+        ("data.outcome", _expect("not_be_null", outcome, "warn" if few else "fail"), missing),
         ("data.outcome", _within(outcome, _LARGEST, "fail"), f"have an infinite outcome in {outcome!r}."),
     ]
     for name in filter(None, (data.roles.id, data.roles.cluster)):

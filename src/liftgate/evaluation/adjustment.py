@@ -4,7 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from liftgate.checks.balance import check_randomized_balance, measure_imbalance
+from liftgate.checks.balance import (
+    BEYOND_LUCK,
+    Balance,
+    Imbalance,
+    check_randomized_balance,
+    measure_imbalance,
+)
 from liftgate.checks.leakage import check_leakage
 from liftgate.checks.survey import Survey
 from liftgate.errors import BlockedError, listing
@@ -15,7 +21,6 @@ from liftgate.experiment.experiment import Experiment
 from liftgate.params.data import Feature
 
 LIKELY = 1e-3
-BEYOND_DOUBT = 1e-6  # far below the checks' own level: chance alone must never stop an evaluation
 
 
 def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
@@ -23,10 +28,12 @@ def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
 
     Unbalanced arms are refused: the data cannot say whether the feature came later or drove the assignment.
     """
+    notices = _periods_notice(data)
     if not data.features:
         blind = not (data.randomized or data.roles.propensity or data.strata.any())
-        return data, ["There are no features to adjust for, so the arms may differ in unseen ways."] * blind
-    survey, notices = Survey(data), []
+        notices += ["There are no features to adjust for, so the arms may differ in unseen ways."] * blind
+        return data, notices
+    survey = Survey(data)
     if (leakage := check_leakage(survey)).status == "fail":
         if not data.randomized:
             raise BlockedError(f"Blocked by {leakage.name}: {leakage.message}\nExclude it (--exclude).")
@@ -35,13 +42,46 @@ def with_safe_features(data: Experiment) -> tuple[Experiment, list[str]]:
         notices.append(f"Not adjusted for {listing(leaks)}, which must have been measured with the outcome.")
         data = data.with_features(feature for feature in data.features if feature.name not in leaks)
         survey.features = [feature for feature in survey.features if feature.source not in leaks]
+    elif leakage.waits:
+        notices.append(f"Warning: {leakage}")
     imbalances = measure_imbalance(survey) if data.randomized else []
-    if (least := min((item.p for item in imbalances), default=1)) < LIKELY:
-        balance = check_randomized_balance(survey, imbalances)
-        if least < BEYOND_DOUBT:
-            raise BlockedError(f"Blocked by {balance.name}: {balance}")
-        notices += [f"Warning: {balance}"] * (balance.status == "fail")
-    return data, notices
+    balance = Balance.of(survey, imbalances)
+    if balance.failed:
+        finding = check_randomized_balance(survey, imbalances)
+        if balance.failed[0].p < BEYOND_LUCK:  # chance alone must never stop an evaluation
+            raise BlockedError(f"Blocked by {finding.name}: {finding}")
+        notices.append(f"Warning: {finding}")
+    data, doubts = _without(data, [*balance.failed, *balance.doubtful])
+    return data, notices + doubts
+
+
+def without_doubtful_features(data: Experiment) -> tuple[Experiment, list[str]]:
+    """For a table that passed the checks: leave out the features that assignment.balance asks about."""
+    if not (data.randomized and data.features):
+        return data, []
+    survey = Survey(data)
+    return _without(data, Balance.of(survey, measure_imbalance(survey)).doubtful)
+
+
+def _without(data: Experiment, doubtful: list[Imbalance]) -> tuple[Experiment, list[str]]:
+    if not (names := sorted({item.feature.source for item in doubtful})):
+        return data, []
+    notice = (
+        f"Not adjusted for {listing(names)}: the arms differ in it, so the treatment may have changed it. "
+        "If it was measured before the treatment, name it in before_treatment."
+    )
+    return data.with_features(item for item in data.features if item.name not in names), [notice]
+
+
+def _periods_notice(data: Experiment) -> list[str]:
+    known = (data.roles.date, *data.roles.before_treatment)
+    if not (unnamed := [name for name in data.design.cut_by if name not in known]):
+        return []
+    return [
+        f"Who was treated goes with {listing(unnamed)}, which is no feature, so arms are compared within "
+        "ranges of it. If it measures something, make it a feature; if it came after the treatment, "
+        "exclude it."
+    ]
 
 
 def adjusted_for_scores(
@@ -53,7 +93,7 @@ def adjusted_for_scores(
     """
     known = data.randomized or data.roles.propensity is not None
     scores = {name: estimates.uplift.max(axis=1) for name, estimates in contestants.items()}
-    level = BEYOND_DOUBT if known else LIKELY
+    level = BEYOND_LUCK if known else LIKELY
     steering = [name for name, score in scores.items() if _foretells_arm(sample, score[sample.rows], level)]
     if not steering:
         return None

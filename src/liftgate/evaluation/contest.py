@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liftgate.checks.gaps import without_gaps
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.evaluation.adjustment import adjusted_for_scores, with_safe_features
@@ -70,10 +71,13 @@ def evaluate(
     select(data.frame, params.columns)
     if arm is not None and arm not in (params.arms or data.design.offered):
         params = params.model_copy(update={"arms": (*(params.arms or data.design.offered), arm)})
-    data.require_complete()
+    complete, kept, gaps = without_gaps(data)
     estimates = {str(name): as_estimates(str(name), c, data, arm) for name, c in contestants.items()}
-    unseen, seen = _unseen_by_all(data, contestants)
-    data, notices = with_safe_features(data)
+    if gaps:
+        estimates = {name: each.take(np.flatnonzero(kept)) for name, each in estimates.items()}
+    unseen, seen = _unseen_by_all(complete, contestants)
+    data, notices = with_safe_features(complete)
+    notices += gaps
     notices += [
         f"{name!r} scores only {listing(each.arms)}, so its gain is not measured against the other arms."
         for name, each in estimates.items()

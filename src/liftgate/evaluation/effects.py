@@ -1,6 +1,7 @@
 """Average effects, overall and by group."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -53,7 +54,7 @@ def _plain_difference(robust: AipwScores, arm: int) -> Interval | None:
             return None
         mean = robust.y @ rows / rows.sum()
         values += sign * (mean + rows * (robust.y - mean) / rows.mean())
-    return robust.measure(Contrast({}, values))
+    return replace(robust, weight=None).measure(Contrast({}, values))
 
 
 def ratio(robust: AipwScores, above: Contrast, below: Contrast) -> Interval:

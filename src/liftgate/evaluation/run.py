@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from liftgate.estimates import Estimates
+from liftgate.evaluation.adjustment import without_doubtful_features
 from liftgate.evaluation.aipw import Codes, Floats, Mask
 from liftgate.evaluation.contest import require_sample, summarize
 from liftgate.evaluation.profit import deployed_policies, measure_segments, profit_by_depth
@@ -78,20 +79,21 @@ class RunEvaluation:
 
 def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params: Params) -> RunEvaluation:
     """`data` is the whole table. The holdout gets scores of its own, which no training row has touched."""
-    whole = require_sample(cross_fit_sample(data, params.targeting, params.seed), data)
-    sample = cross_fit_sample(data, params.targeting, params.seed, held_out & ~model.seen(data))
+    adjusted, notices = without_doubtful_features(data)
+    whole = require_sample(cross_fit_sample(adjusted, params.targeting, params.seed), data)
+    sample = cross_fit_sample(adjusted, params.targeting, params.seed, held_out & ~model.seen(data))
     sample = sample and sample.treatable()
     extras: dict[str, object] = {"deployed": deployed_policies(data, whole)}
     if sample is None:
         notice = "The holdout has too few units in some arm, so no model could be judged."
-        evaluation = summarize(data, whole, {}, params.report.by, notices=[notice])
+        evaluation = summarize(data, whole, {}, params.report.by, notices=[*notices, notice])
         return RunEvaluation(evaluation.model_copy(update=extras), None)
 
     each = model.estimate_each(data.frame.iloc[sample.rows], time=data.clock.time[sample.rows])
     entries = {name: ScoredModel(sample, estimates.only(sample.offered)) for name, estimates in each.items()}
     challenger = entries[CHALLENGER]
     pairs = [(CHALLENGER, name) for name in entries if name != CHALLENGER]
-    evaluation = summarize(data, whole, entries, params.report.by, pairs=pairs)
+    evaluation = summarize(data, whole, entries, params.report.by, pairs=pairs, notices=notices)
     extras |= {
         "profit": profit_by_depth(challenger),
         "segments": measure_segments(challenger, model.calibration),

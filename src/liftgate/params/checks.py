@@ -20,6 +20,7 @@ CHECK_NAMES = (
     "sutva.units",
     "sutva.versions",
     "sutva.interference",
+    "sutva.carryover",
     "positivity.segments",
     "positivity.overlap",
     "assignment.ratio",

@@ -16,7 +16,7 @@ from liftgate.causal.outcomes import fit_outcomes
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.stack import fit_stack
 from liftgate.checks.suite import check_assumptions, check_data
-from liftgate.checks.sutva import rows_to_quarantine
+from liftgate.checks.sutva import repeats_to_quarantine, rows_to_quarantine
 from liftgate.diagnostics import check_overlap
 from liftgate.errors import BlockedError, InputError, listing
 from liftgate.evaluation.run import evaluate_run
@@ -59,9 +59,8 @@ def assumptions(work: Workspace) -> None:
         if conflicts.any():
             rows = pa.Table.from_pandas(work.table.frame[conflicts], preserve_index=False)
             write_csv([rows], folder / "quarantined.csv")
-    findings = check_assumptions(
-        work.data, work.params.checks, _edges(work), quarantined=int(conflicts.sum())
-    )
+    repeats = int(repeats_to_quarantine(work.table, work.params.checks).sum())
+    findings = check_assumptions(work.data, work.params.checks, _edges(work), quarantined=repeats)
     _conclude(work, "assumptions", findings)
 
 
