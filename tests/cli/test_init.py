@@ -74,3 +74,9 @@ def test_it_lists_the_arms_and_what_it_could_not_know(init):
 def test_a_slip_in_an_option_is_named_and_no_project_is_made(init, tmp_path, options, cause):
     assert cause in init(*options.split(), status=2).err
     assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize("folder", [".", "coupons"])
+def test_a_project_cannot_lie_inside_its_parquet_folder(tmp_path, folder):
+    campaign().to_parquet(tmp_path / "part-0.parquet")
+    assert "its own copies" in liftgate(tmp_path, "init", folder, "--data", ".", *ROLES, status=2).err

@@ -41,6 +41,13 @@ def days(start, count, each=10):
         ["week 51", "week 52", "week 1", "week 2"],
         ["wave 9.csv", "wave 10 (1).csv", "wave 11 - Copy.csv"],
         ["export (1).csv", "export (2).csv"],
+        ["Mai 2026", "Juni 2026", "Juli 2026"],
+        ["diciembre", "enero", "Ma\u0308rz"],
+        ["1225", "0126"],
+        ["crm_11-25.csv", "crm_12-25.csv", "crm_01-26.csv"],
+        ["122025", "012026"],
+        ["1115", "1215", "0115"],
+        ["0199", "0200"],
     ],
 )
 def test_dates_month_names_and_numbers_give_an_order(names):
@@ -50,7 +57,14 @@ def test_dates_month_names_and_numbers_give_an_order(names):
 
 @pytest.mark.parametrize(
     "names",
-    [["north", "south"], ["part-0", "part-1"], ["email 1", "sms 2"], ["01-02-2026", "02-01-2026"], []],
+    [
+        ["north", "south"],
+        ["part-0", "part-1"],
+        ["email 1", "sms 2"],
+        ["01-02-2026", "02-01-2026"],
+        ["0302", "0203"],
+        [],
+    ],
 )
 def test_other_names_give_none(names):
     assert not name_order(names).any()

@@ -1,5 +1,6 @@
 """A project's record of when each export was taken, through the real stages."""
 
+import gzip
 import json
 import os
 import shutil
@@ -64,6 +65,14 @@ def touched_and_renamed(root):
     return root
 
 
+def gzipped(root):
+    for file in list((root / "data").iterdir()):
+        file.with_suffix(".csv.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    edit_params(root, data={"path": "data/*.gz"})
+    return root
+
+
 @pytest.fixture
 def waiting(tmp_path):
     """A project with an outcome window, in each of whose two files a quarter of the rows were too young."""
@@ -73,7 +82,7 @@ def waiting(tmp_path):
     return init(root, "--date", "day", outcome_window_days=10)
 
 
-@pytest.mark.parametrize("moved", [copied, cloned, touched_and_renamed])
+@pytest.mark.parametrize("moved", [copied, cloned, touched_and_renamed, gzipped])
 def test_outcomes_do_not_ripen_when_files_lose_their_times(waiting, moved):
     assert stages(moved(waiting)).notes.counts["immature"] == 200
 
@@ -195,3 +204,11 @@ def test_a_fit_is_the_same_on_another_day_and_after_files_lose_their_times(
     assert second.notes == first.notes
     assert second.predictions_digest == first.predictions_digest
     assert second.path("metrics.json").read_text() == first.path("metrics.json").read_text()
+
+
+@pytest.mark.parametrize(("treatment", "said"), [("sms", True), ("email", False)])
+def test_a_tie_for_newest_is_reported_if_it_leaves_the_arms_on_offer_open(tmp_path, treatment, said):
+    for number, (name, arm) in enumerate([("spring", "email"), ("easter", treatment)]):
+        export(tmp_path, f"{name}.csv", month(number, 200).assign(arm=["control", arm] * 100))
+    notices = stages(init(tmp_path)).notes.notices
+    assert any("targeting.arms" in notice for notice in notices) == said

@@ -350,7 +350,7 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
         read_table(path, TYPES, Reading(sheet="Data Copy"))
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.csv.gz", "a.zip"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.zip"])
 def test_a_file_that_is_not_what_it_is_called(read, name):
     with pytest.raises(InputError, match=name):
         read(text(), name=name)

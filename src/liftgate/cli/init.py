@@ -53,7 +53,7 @@ def init(
 ) -> None:
     """Make a project in DIR that reads the data where it lies."""
     from liftgate.experiment.pinning import pin_columns
-    from liftgate.io.sources import find_files
+    from liftgate.io.sources import find_files, require_outside
     from liftgate.params.data import Roles
     from liftgate.params.load import parse
     from liftgate.params.project import Params
@@ -66,7 +66,9 @@ def init(
     roles = parse(Roles, as_roles(options), "The options")
     if outcome_window and not roles.date:
         raise InputError("--outcome-window counts from each row's date. Name that column with --date.")
-    pinned = pin_columns(find_files(path, Path.cwd()), roles, reading, _seen_from(root, path), category)
+    files = find_files(path, Path.cwd())
+    require_outside(root, files)
+    pinned = pin_columns(files, roles, reading, _seen_from(root, path), category)
     plan = {"outcome_window_days": outcome_window or 0, "allocation": _planned_split(allocation, pinned)}
     settings = {
         "name": re.sub(r"[/\\:@%?#]", "-", root.name) or "liftgate",

@@ -41,6 +41,10 @@ _UNIT_WORDS = {
     *("subscriber", "patient", "person", "visitor", "row"),
 }
 _ID_STEMS = _UNIT_WORDS | {"order", "household", "session", "device", "transaction"}  # as in orderid
+# In other languages, alone or as the start of a compound such as Kundennummer.
+_CUSTOMER = re.compile(
+    r"客户|用户|会员|(?<![a-z])(kunden?|klant(en)?|cliente|mitglieds?)(?=(nummer|nr|id)?(?![a-z]))"
+)
 _DATE_WORDS = {"date", "datetime", "timestamp", "ts", "at", "on"}
 # A spreadsheet's days, and Unix seconds and milliseconds.
 _DATE_COUNTS = ((10_000, 60_000), (5e8, 3e9), (5e11, 3e12))
@@ -176,7 +180,9 @@ def _may_be_dates(tidied: pa.Array) -> bool:
     """A quick look, to spare ids and free text the parser."""
     head = tidied.drop_null()[:200]
     return bool(
-        matches(head, r".{0,15}[0-9][-/.年 ,]+[0-9a-z].{0,40}|[0-9]{8}|[0-9]{1,2}[a-z]{3}[0-9]{4}").any()
+        matches(
+            head, r".{0,15}[0-9][-/.年 ,]+[0-9a-z].{0,40}|[0-9]{8}|[0-9]{1,2}[a-z]{3}[0-9]{2,4}(:.*)?"
+        ).any()
     )
 
 
@@ -202,7 +208,7 @@ def _as_number(name: str, values: NDArray[np.float64], dated: bool) -> tuple[Inf
             return _as_date(as_days(moments.to_series()), dated)
     ranked = {"rank", "ranking", "percentile", "score"} & {*words}
     counter = len(distinct) == len(known) > _FEW and high - low < 2 * len(known) and not ranked
-    longest = _PHONE_SIZE if {"phone", "mobile"} & {*words[-1:]} else _ID_SIZE  # not spend_mobile
+    longest = _PHONE_SIZE if {"phone", "mobile", "msisdn"} & {*words[-1:]} else _ID_SIZE  # not spend_mobile
     too_long = np.median(np.abs(distinct)) >= longest and len(distinct) * 2 > len(known)
     coded = len(distinct) > 2 and bool(words) and words[-1] in _ID_WORDS | _CODE_WORDS
     is_id = counter or too_long or _named_id(name, len(distinct), len(known))
@@ -265,4 +271,5 @@ def name_words(name: str) -> list[str]:
     """customer_id, CustomerID, customerid and 客户编号 each end in a word of their own."""
     spaced = re.sub(r"(?<=[^A-Z])(?=[A-Z])|(?=编号)", " ", name).casefold()
     spaced = re.sub(f"({'|'.join(sorted(_ID_STEMS))})id$", r"\1 id", spaced)
-    return re.findall(r"[^\W_]+", re.sub("客户|用户|会员", " customer ", spaced))
+    spaced = _CUSTOMER.sub(" customer ", spaced)
+    return re.findall(r"[^\W_]+", re.sub(r"(?<![a-z])(nummer|n[uú]m[eé]ro)(?![a-z])", "number", spaced))

@@ -1,5 +1,6 @@
 """Finding the column that names the unit, where the user has named none."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,7 +23,9 @@ _UNITS = (*_PEOPLE, *_UNITS_IF_MARKED)
 _ID_WORDS = {"id", "uid", "uuid", "guid", "编号"}
 _SERIAL_WORDS = {"key", "no", "nr", "num", "number", "ref", "code", "hash"}
 _SOMEONE_ELSE = {"referrer", "referring", "parent", "agent", "manager", "owner", "sales", "by", "has", "is"}
-_ADDRESSES = {"email", "e mail", "email address", "e mail address"}
+_ADDRESSES = {"email", "e mail", "email address", "e mail address", "email adresse", "e mail adresse"}
+_PHONES = {"msisdn", "phone", "phone number", "mobile number", "mobile phone"}
+_HASH_WORDS = {"hash", "hashed", "sha", "sha1", "sha256", "md5"}
 _FEWEST_IDS = 20  # a column with no more values than this may as well be a category
 _MOST_ROWS_EACH = 100  # on average: more is a branch or a plan, whatever its name
 _RESEMBLANCE = 0.25  # more often than other rows, the rows of one customer agree in some column
@@ -30,7 +33,7 @@ _RESEMBLANCE = 0.25  # more often than other rows, the rows of one customer agre
 
 def id_candidates(names: Iterable[str]) -> list[str]:
     """The names that could be the unit's id, the likeliest first."""
-    ranked = [(rank, name) for name in names if (rank := _rank(name_words(name))) is not None]
+    ranked = [(rank, name) for name in names if (rank := _rank(_words(name))) is not None]
     return [name for _, name in sorted(ranked)]
 
 
@@ -40,14 +43,20 @@ def find_id(frame: pd.DataFrame, names: Iterable[str]) -> str | None:
     return next((name for name in id_candidates(sample.columns) if _holds_ids(sample, name)), None)
 
 
+def _words(name: str) -> list[str]:
+    """Without a length or a version, as in Salesforce's "Contact ID (18)"."""
+    return name_words(re.sub(r"\(\d+[^)]*\)", " ", name.lower() if name.isupper() else name))
+
+
 def _rank(words: list[str]) -> tuple[int, int] | None:
-    """customer_id comes before crm_customer_id, then user_id, a bare id, and last an e-mail address."""
+    """customer_id comes before crm_customer_id, then user_id, a bare id, an e-mail and a phone."""
     stem = [word for word in words if word not in _ID_WORDS | _SERIAL_WORDS]
-    if " ".join(words) in _ADDRESSES:
-        return len(_UNITS) + 1, 0
+    plain = " ".join(word for word in words if word not in _HASH_WORDS)
+    if plain in _ADDRESSES | _PHONES:
+        return len(_UNITS) + 1, int(plain in _PHONES)
     if not stem:
         return (len(_UNITS), 0) if _ID_WORDS & {*words} else None
-    marked = words[-1] != stem[-1] or words[0] in _ID_WORDS
+    marked = words[-1] != stem[-1] or words[0] in {*_ID_WORDS, "number"}
     bare = len(words) == 1 and stem[-1] in _PEOPLE
     if stem[-1] in _UNITS and (marked or bare) and not _SOMEONE_ELSE & {*stem}:
         return _UNITS.index(stem[-1]), len(stem) if marked else len(_UNITS)
@@ -61,7 +70,7 @@ def _holds_ids(sample: pd.DataFrame, name: str) -> bool:
         return False
     if len(labels) <= max(_FEWEST_IDS, (codes >= 0).sum() / _MOST_ROWS_EACH):
         return False
-    words, numbers = name_words(name), pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(float)
+    words, numbers = _words(name), pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(float)
     if " ".join(words) in _ADDRESSES:
         return bool(np.mean(["@" in label for label in labels]) > 0.5)
     numeric = not np.isnan(numbers).any()

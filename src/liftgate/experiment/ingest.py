@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from liftgate.errors import listing, suggestion
-from liftgate.experiment.arms import MAX_ARMS, number_arms, propensity_columns
-from liftgate.experiment.clock import apply_windows
+from liftgate.experiment.arms import MAX_ARMS, count_arms, number_arms, propensity_columns
+from liftgate.experiment.clock import ARRIVAL, apply_windows
 from liftgate.experiment.columns import MIN_UNITS_PER_LEVEL, SAMPLE_ROWS, judge
 from liftgate.experiment.experiment import FILE_CAMPAIGN, Experiment, without_excluded
 from liftgate.experiment.exports import Arrival, with_arrivals
@@ -52,6 +53,8 @@ def read_training(
     """
     features = without_excluded({item.name: item.type for item in params.features}, params)
     tables = open_tables(files, params, params)
+    read = [name in {table.name for table in tables} for name in table_names(files)]
+    days = list(compress([as_of] * len(files) if isinstance(as_of, date) else as_of, read))
     params = _with_explored(params, [name for table in tables for name in table.header])
     roles = role_types(params, tables, params)
     required = {
@@ -68,10 +71,12 @@ def read_training(
     types = {**required, **further, **judged}
     frame, sizes = _read_with_sizes(tables, types, params, params, params.ignored)
     if arrivals and params.date is None:
-        frame = with_arrivals(frame, params.campaign, arrivals, sizes)
-    days = [as_of] * len(files) if isinstance(as_of, date) else as_of
+        frame = with_arrivals(frame, params.campaign, list(compress(arrivals, read)), sizes)
     kept, counts, notices = apply_windows(frame, params, days, sizes)
+    if empty := [name for name, used in zip(table_names(files), read, strict=True) if not used]:
+        notices.append(f"These files have a header and no rows: {listing(empty)}.")
     notices += _new_columns(tables, [*types, *params.exclude, *params.ignored])
+    notices += _open_order(kept, params)
     notices += _unknown_exclusions(tables, params.exclude)
     notices += _rare_levels(kept, [name for name, kind in features.items() if kind == "category"])
     return Ingested(
@@ -106,10 +111,11 @@ def experiment_roles(roles: Roles, frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def open_tables(files: Sequence[Path], roles: Roles, reading: Reading) -> list[Table]:
+    """Those that have rows, unless none has: Spark writes a header alone for an empty part."""
     named = zip(files, table_names(files), strict=True)
     tables = [open_table(file, reading, role_columns(roles), name) for file, name in named]
     require_size(tables)
-    return tables
+    return [table for table in tables if table.has_rows] or tables
 
 
 def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[str, ColumnType]:
@@ -248,6 +254,23 @@ def _unknown_exclusions(tables: Sequence[Table], excluded: Iterable[str]) -> lis
         f"data.exclude names {name!r}, which is no column of the data.{suggestion(name, names)}"
         for name in excluded
         if header_key(name) not in keys
+    ]
+
+
+def _open_order(frame: pd.DataFrame, roles: Roles) -> list[str]:
+    """The newest campaign says which arms are on offer, so a tie matters if the tied ones differ in those."""
+    campaign = roles.campaign or FILE_CAMPAIGN
+    if ARRIVAL not in frame or campaign not in frame:
+        return []
+    newest = frame.loc[frame[ARRIVAL] == frame[ARRIVAL].max(), [campaign, roles.treatment]]
+    (codes, tied), (w, arms) = label_codes(newest[campaign]), label_codes(newest[roles.treatment])
+    ran = count_arms(codes + 1, w, len(arms))[1:] > 0
+    if (ran == ran[:1]).all():
+        return []
+    return [
+        f"{len(tied):,} campaigns tie as the newest, since their names give no order, and their arms differ. "
+        "Name the arms now on offer under targeting.arms, or correct each one's order in exports.json. "
+        "Until then the arms of all of them are on offer."
     ]
 
 

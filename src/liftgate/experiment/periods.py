@@ -15,7 +15,9 @@ from liftgate.errors import InputError
 from liftgate.experiment.arms import count_arms
 from liftgate.experiment.columns import SAMPLE_ROWS, judge
 from liftgate.experiment.experiment import Experiment
-from liftgate.io.values import as_dates, as_numbers
+from liftgate.io import dates, numbers
+from liftgate.io.cells import distinct_texts, tidy
+from liftgate.io.values import as_dates, as_numbers, as_texts
 from liftgate.params.data import Reading
 
 Codes = NDArray[np.intp]
@@ -28,6 +30,7 @@ _PLACES = 128  # tried at first, so that every stretch between two of them can b
 _EQUAL_PARTS = (2, 8, 32)  # of a campaign: few show a slow drift best, and many a short burst
 _LEAST_ROWS = 30  # in a period: fewer could not give the arms' shares
 _GLANCE = 100  # rows, which spare ids that are no numbers the parsers
+_MOST_SLIPS = 0.1  # of the rows; a column with more unreadable cells holds something else
 _SERIAL = re.compile(r"([^\W\d]+[-#]?)\d+")
 _RUN = 8  # neighbouring rows, whose likeness shows that a table was sorted
 # The share of variance between such runs, from which a column is taken to follow the arm or the outcome.
@@ -73,10 +76,23 @@ def may_give_order(column: pd.Series, reading: Reading = _READING) -> bool:
 def as_order(column: pd.Series, reading: Reading = _READING) -> pd.Series | None:
     """The column as numbers or as dates; None if it cannot be read as either."""
     column = _without_prefix(column)
-    for parse in (as_dates,) if column.dtype.kind == "M" else (as_numbers, as_dates):
-        with suppress(InputError):
-            return pd.Series(parse(column, reading), column.index, name=column.name)
+    for mend in (False, True):
+        for parse in (as_dates,) if column.dtype.kind == "M" else (as_numbers, as_dates):
+            with suppress(InputError):
+                cells = _without_slips(column, reading, parse is as_dates) if mend else column
+                return pd.Series(parse(cells, reading), column.index, name=column.name)
     return None
+
+
+def _without_slips(column: pd.Series, reading: Reading, of_dates: bool) -> pd.Series:
+    """With a gap for each of a few cells such as "tbc", which must not hide the order of all the rest."""
+    places, texts = distinct_texts(as_texts(column))
+    if of_dates:
+        found = dates.interpret(texts, reading)
+        slips = (found.word | found.short_year)[places]
+    else:
+        slips = numbers.interpret(tidy(texts, reading.missing)).word[places]
+    return column.mask(slips) if slips.sum() <= _MOST_SLIPS * len(slips) else column
 
 
 def _without_prefix(column: pd.Series) -> pd.Series:

@@ -1,7 +1,10 @@
 """Text as moments: 2024-01-31, 31/01/2024, Jan 31, 2024 or 2024年1月31日, with or without a time."""
 
 import re
+import zoneinfo
 from collections.abc import Iterable
+from datetime import timedelta, timezone, tzinfo
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +20,7 @@ from liftgate.io.cells import (
     distinct_texts,
     flags,
     matches,
+    may_contain,
     setting,
     tidy,
 )
@@ -26,7 +30,7 @@ from liftgate.params.data import Reading
 Moments = NDArray[np.datetime64]
 
 _NO_DAY = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL's missing date
-_DAY_AND_TIME = r"^(?P<day>.*?)(?:[t ,]+(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
+_DAY_AND_TIME = r"^(?P<day>.*?)(?:[t ,:]+(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
 # Patterns for days whose parts have been set apart by spaces, under the shape of text that they suit.
 _CLEAR_DAYS = {
     "[0-9]{4} .*": ("%Y %m %d", "%Y %m"),
@@ -41,6 +45,22 @@ _TIME = (
     r"^(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
+
+# The hours east of UTC. CST, IST and BST are left out, as each names several zones.
+_ZONE_HOURS = {
+    "gmt": 0,
+    "est": -5,
+    "edt": -4,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+    "cet": 1,
+    "cest": 2,
+    "jst": 9,
+}
+_ZONE_NAME = r"[a-z]+/[a-z0-9_/+-]+|[a-z]{2,4}t"
+_NAMED_ZONE = rf"^(?P<local>.*:\d\d[0-9.,]*(?: ?[ap]m)?) (?P<zone>{_ZONE_NAME})$"
 
 
 class DateReadings(NamedTuple):
@@ -83,6 +103,10 @@ class DateReader:
             if matches(texts[row : row + 1], r" *[0-9]{5}([.,][0-9]+)? *").any():
                 remedy = "Format the column as dates in the spreadsheet, and save it again."
                 raise BadValueError(row, "looks like a spreadsheet's count of days", remedy)
+            zone = _split_zones(tidy(texts[row : row + 1]))[1][0].as_py()
+            if zone and _time_zone(zone) is None:
+                remedy = "Write an offset such as -06:00, or a zone such as America/Chicago, or use UTC."
+                raise BadValueError(row, "has a time zone that is unknown, or could mean several", remedy)
             example = pattern or "2026-03-31"
             problem = "has a two-digit year" if found.short_year[row] else f"is not a date like {example}"
             remedy = f"Correct it, or say how days are written with {setting('date_format', '%d/%m/%Y')}."
@@ -124,14 +148,49 @@ def read_iso(texts: pa.Array) -> Moments | None:
 
 def interpret(texts: pa.Array, reading: Reading) -> DateReadings:
     """Every way to read texts. Days and times repeat, so each distinct one is parsed once."""
-    texts = tidy(texts, (*reading.missing, *_NO_DAY))
+    texts, zones = _split_zones(tidy(texts, (*reading.missing, *_NO_DAY)))
     (day_of, days), (time_of, times) = map(distinct_texts, pc.extract_regex(texts, _DAY_AND_TIME).flatten())
     spaced = _spaced(days)
     clock = _since_midnight(times)[time_of]
-    day_first, month_first = (read[day_of] + clock for read in _read_days(days, spaced, reading.date_format))
+    day_first, month_first = (
+        _in_utc(read[day_of] + clock, zones) for read in _read_days(days, spaced, reading.date_format)
+    )
     unread = flags(texts.is_valid()) & np.isnat(day_first) & np.isnat(month_first)
     short = matches(spaced, "[0-9]{1,2} ([0-9]{1,2}|[a-z]{3}) [0-9]{2}")[day_of]
     return DateReadings(day_first, month_first, unread & short, unread & ~short)
+
+
+def _split_zones(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The texts without a zone's name after the time, and that name or null."""
+    if may_contain(texts, "["):  # Java writes the name in brackets, after an offset that says it all
+        texts = pc.replace_substring_regex(texts, r"([+-]\d\d:\d\d|z)\[.*\]$", r"\1")
+    named = pc.match_substring_regex(texts, f" (?:{_ZONE_NAME})$")
+    if not flags(named).any():
+        return texts, pa.nulls(len(texts), pa.string())
+    local, zones = pc.extract_regex(texts, _NAMED_ZONE).flatten()
+    return pc.coalesce(local, texts), zones
+
+
+def _time_zone(name: str) -> tzinfo | None:
+    if name in _ZONE_HOURS:
+        return timezone(timedelta(hours=_ZONE_HOURS[name]))
+    return zoneinfo.ZoneInfo(_zone_names()[name]) if name in _zone_names() else None
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones() if "/" in name}
+
+
+def _in_utc(local: Moments, zones: pa.Array) -> Moments:
+    """NaT under an unknown zone. An hour that occurs twice, as clocks go back, is taken as the first."""
+    for name in zones.drop_null().unique().to_pylist():
+        rows, zone = flags(pc.equal(zones, name)), _time_zone(name)
+        zoned = pd.DatetimeIndex(local[rows]).tz_localize(
+            zone or "UTC", ambiguous=np.ones(rows.sum(), bool), nonexistent="shift_forward"
+        )
+        local[rows] = zoned.tz_convert(None) if zone else np.datetime64("NaT", "s")
+    return local
 
 
 def _spaced(days: pa.Array) -> pa.Array:
@@ -145,7 +204,7 @@ def _read_days(days: pa.Array, spaced: pa.Array, date_format: str | None) -> tup
     clear = np.full(len(days), "NaT", dtype="datetime64[D]")
     if date_format:
         # A time may always follow, so only the format's day matters.
-        clear = _fill(clear, days, ".*[0-9].*", re.split(r"[T ,]*%[HI]", date_format)[0])
+        clear = _fill(clear, days, ".*[0-9].*", re.split(r"[T ,:]*%[HI]", date_format)[0])
     for shape, patterns in _CLEAR_DAYS.items():
         clear = _fill(clear, spaced, shape, *patterns)
     if date_format:

@@ -4,13 +4,14 @@ import codecs
 import csv
 import gzip
 import io
+import re
 import shutil
 import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -21,6 +22,7 @@ import pyarrow.csv
 
 from liftgate.errors import InputError
 from liftgate.io.cells import flags, may_contain, setting
+from liftgate.io.sources import is_gzip
 from liftgate.io.tables import (
     HEAD_ROWS,
     column_names,
@@ -33,6 +35,7 @@ from liftgate.io.tables import (
 )
 
 _SEPARATORS = ",;\t|"
+_HEAD_LINES = 10 * HEAD_ROWS
 _HEAD_CHARACTERS = 1 << 22  # room for a hundred rows of the widest table, and a bound on a file without lines
 
 
@@ -58,19 +61,25 @@ def find_layout(text: TextIO, name: str, expected: Collection[str]) -> Layout:
     separator = max(heads, key=lambda separator: _fit(heads[separator], expected))
     if not (head := heads[separator]):
         raise InputError(f"{name} is empty, or is not a table. Export it again.")
+    if _fit(_head(lines, " "), expected)[0] > max(_fit(head, expected)[0], 1) and _fit(head, ())[1] == 0:
+        raise InputError(
+            f"{name} is separated by spaces, which leave empty cells and two-word values in doubt. "
+            "Save it with commas, semicolons or tabs (in R, with write.csv)."
+        )
     place = find_header([record.cells for record in head], expected)
     (header_line, skipped, header), *rows = head[place:]
     padded = lines[skipped - 1].count(f"{separator} ") >= max(len(header) - 1, 1)
     if rows and is_rule(rows[0].cells):
         skipped = rows.pop(0).last_line
     width = _row_width(header, rows)
-    return Layout(separator, header[:width], header_line, skipped, width, padded, len(lines) > skipped)
+    has_rows = len(lines) == _HEAD_LINES or any(line.strip() for line in lines[skipped:])
+    return Layout(separator, header[:width], header_line, skipped, width, padded, has_rows)
 
 
 def _first_lines(text: TextIO) -> list[str]:
     lines: list[str] = []
     room = _HEAD_CHARACTERS
-    while len(lines) < 10 * HEAD_ROWS and room > 0 and (line := text.readline(_HEAD_CHARACTERS)):
+    while len(lines) < _HEAD_LINES and room > 0 and (line := text.readline(_HEAD_CHARACTERS)):
         lines.append(line if lines else line.removeprefix("\ufeff"))
         room -= len(line)
     return lines
@@ -111,6 +120,8 @@ def _row_width(header: list[str], rows: list[TextRow]) -> int:
 
 _BLOCK_BYTES = 1 << 21  # large enough that the cost of each batch is lost in that of its cells
 _LONGEST_CELL_LINES = 100  # once Arrow has failed, a longer cell is taken for the cause
+# So that the csv module reads every cell that Arrow does, and blames no other line than Arrow failed on.
+csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
 
 
 class Delimited:
@@ -118,11 +129,12 @@ class Delimited:
 
     def __init__(self, path: Path, name: str, encoding: str, expected: Collection[str]) -> None:
         self.name, self._path, self._encoding = name, path, encoding
-        self._gzipped = path.suffix.lower() == ".gz"
+        self._gzipped = is_gzip(path)
         with self._explained(), self._text() as text:
             layout = find_layout(text, name, expected)
         self._layout, self.separator, self._width = layout, layout.separator, layout.width
         self.header = column_names(layout.header, name)
+        self.has_rows = layout.has_rows
 
     def estimate_rows(self) -> int:
         with self._explained(), self._path.open("rb") as file:
@@ -142,18 +154,12 @@ class Delimited:
         if not self._layout.has_rows:
             return
         rows, held = 0, None  # a batch is held back until it is known not to end in totals
-        with (
-            self._explained(),
-            self._utf8() as stream,
-            self._reader(stream) as reader,
-            ThreadPoolExecutor(1) as pool,
-        ):
-            for stored in _one_ahead(iter(reader), pool):
-                if len(batch := without_empty_rows(stored)):
-                    self._refuse_misshapen(batch, rows)
-                    if held is not None:
-                        yield self._select(held, places)
-                    rows, held = rows + len(batch), batch
+        with self._explained(), closing(self._filled_rows()) as filled:
+            for batch in filled:
+                self._refuse_misshapen(batch, rows)
+                if held is not None:
+                    yield self._select(held, places)
+                rows, held = rows + len(batch), batch
         if held is not None:
             refuse_totals(held, self, rows)
             yield self._select(held, places)
@@ -163,9 +169,37 @@ class Delimited:
             return self._line(next(islice(self._rows(), row, None)).first_line)
         return f"row {row + 1:,} of {self.name}"
 
+    def _filled_rows(self) -> Generator[pa.RecordBatch]:
+        """Arrow fails on a blank line with too few cells, so the rest is then read from a copy without any.
+
+        Its own remedy is a callback, which is slow, and aborts Python if Arrow's thread outlives it.
+        """
+        given = 0
+        with suppress(pa.ArrowInvalid), closing(self._parse(self._utf8())) as batches:
+            for batch in batches:
+                yield batch
+                given += len(batch)
+            return
+        with closing(self._parse(self._without_blanks())) as batches:
+            for batch in batches:
+                if given < len(batch):
+                    yield batch[given:]
+                given = max(given - len(batch), 0)
+
+    def _parse(self, stream: pa.NativeFile) -> Generator[pa.RecordBatch]:
+        with stream, self._reader(stream) as reader, ThreadPoolExecutor(1) as pool:
+            yield from filter(len, map(without_empty_rows, _one_ahead(iter(reader), pool)))
+
+    def _without_blanks(self) -> pa.NativeFile:
+        blank = re.compile(rf'[\r\n](?:[{self.separator} \t\x1a]|"")++(?![^\r\n])')
+        with self._text() as text, tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as copy:
+            while lines := text.read(_BLOCK_BYTES) + text.readline(_BLOCK_BYTES):
+                copy.write(blank.sub("\n", f"\n{lines}")[1:])
+            copy.flush()
+            return pa.OSFile(copy.name)
+
     def _reader(self, stream: pa.NativeFile) -> pa.RecordBatchReader:
         names = [str(place) for place in range(self._width)]
-        blank = f'{self.separator} \t"\x1a'
         return pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -175,11 +209,7 @@ class Delimited:
                 block_size=_BLOCK_BYTES * min(1 + self._width // 100, 4),
                 use_threads=False,
             ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-            ),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
@@ -213,10 +243,11 @@ class Delimited:
         except UnicodeError:
             raise InputError(
                 f"{self.name} is not {self._encoding} text. Name its encoding, such as gbk, cp1252 or "
-                f"utf-16, with {setting('encoding', 'NAME')}, or save it as UTF-8."
+                f"utf-16, with {setting('encoding', 'NAME')}, or save it as UTF-8. If it is no text file, "
+                "export it as CSV or Parquet."
             ) from None
         except (OSError, EOFError, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or "it is cut short, damaged or not gzip"
+            reason = getattr(error, "strerror", None) or "it is cut short or damaged"
             raise InputError(f"{self.name} cannot be read: {reason}. Export or copy it again.") from None
 
     def _first_fault(self) -> InputError:
@@ -224,13 +255,20 @@ class Delimited:
         following = self._layout.skipped + 1
         try:
             for row in self._rows():
-                if len(row.cells) != self._width:
+                if len(row.cells) != self._width and row.cells != ["\x1a"]:  # DOS's end of file
                     where, one_line = self._line(row.first_line), row.first_line == row.last_line
                     return self._ragged(where, len(row.cells)) if one_line else self._open_quote(where)
                 following = row.last_line + 1
                 if row.last_line - row.first_line > _LONGEST_CELL_LINES:
                     return self._open_quote(self._line(row.first_line))
         except csv.Error:  # a cell without end
+            with self._text() as text:
+                lines = islice(text, following - 1, following + _LONGEST_CELL_LINES)
+                if any(len(line) > _BLOCK_BYTES for line in lines):
+                    return InputError(
+                        f"A cell on {self._line(following)} is over {_BLOCK_BYTES >> 20} MB long, which is "
+                        "the limit. Shorten it, or export the table without that column."
+                    )
             return self._open_quote(self._line(following))
         return InputError(f"{self.name} cannot be read as a table. Export it again.")
 

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from liftgate.errors import InputError
@@ -15,6 +17,8 @@ from liftgate.io.tables import column_names
 
 _BATCH_CELLS = 2_000_000  # 16 MB of floats at a time
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_INT96_UNIT = "ms"  # in nanoseconds, Spark's 9999-12-31 wraps round to 1816
+_CALENDAR = (np.datetime64("0001-01-01"), np.datetime64("9999-12-31"))
 
 
 class Parquet:
@@ -31,6 +35,10 @@ class Parquet:
             )
         with self._opened(self._parts[0]) as file:
             self.header = self._header(self._parts[0], file)
+
+    @property
+    def has_rows(self) -> bool:
+        return self.estimate_rows() > 0
 
     def estimate_rows(self) -> int:
         rows = 0
@@ -54,7 +62,7 @@ class Parquet:
                 ]
                 for batch in file.iter_batches(size, columns=[name for name in found if name in stored]):
                     columns = [
-                        batch[name] if name in stored else pa.repeat(constants[name], len(batch))
+                        _finite(batch[name]) if name in stored else pa.repeat(constants[name], len(batch))
                         for name in found
                     ]
                     yield pa.record_batch(columns, names=wanted)
@@ -76,10 +84,22 @@ class Parquet:
     @contextmanager
     def _opened(self, part: Path) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(part, pre_buffer=False, buffer_size=1 << 16) as file:
+            with pq.ParquetFile(
+                part, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit=_INT96_UNIT
+            ) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             reason = (
                 "permission denied" if isinstance(error, PermissionError) else "it is damaged or not Parquet"
             )
             raise InputError(f"{part.name} cannot be read: {reason}. Export or copy it again.") from None
+
+
+def _finite(column: pa.Array) -> pa.Array:
+    """With gaps for the dates `infinity` and `-infinity`, which databases store as the largest integers."""
+    if not (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
+        return column
+    moments = column.to_numpy(zero_copy_only=False)
+    days = moments.astype("datetime64[D]")
+    beyond = (days < _CALENDAR[0]) | (days > _CALENDAR[1]) | (abs(moments.view(np.int64)) == 2**63 - 1)
+    return pc.if_else(beyond, None, column) if beyond.any() else column

@@ -18,13 +18,18 @@ from liftgate.io.delimited import Delimited
 from liftgate.io.headers import locate
 from liftgate.io.parquet import Parquet
 from liftgate.io.schema import Parser, Schema
-from liftgate.io.sources import find_files, is_parquet
+from liftgate.io.sources import find_files, holds_parquet
 from liftgate.io.tables import Table, names_found, require_rows, require_size
 from liftgate.io.values import to_series
 from liftgate.params.data import ColumnType, Reading
 
 _MERGED = 32  # batches joined at a time, to make blocks large enough for the allocator to hand back
 _NO_COLUMN = ""  # stands in when none is wanted, as a table without columns loses its rows
+_OTHER_FORMATS = (
+    *(".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4", ".snappy"),
+    *(".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".orc", ".avro", ".pkl", ".h5", ".numbers"),
+    *(".dta", ".sav", ".sas7bdat", ".xpt", ".rds", ".rda", ".rdata", ".db", ".sqlite", ".duckdb"),
+)
 
 
 def read_header(path: Path, reading: Reading, expected: Collection[str] = ()) -> list[str]:
@@ -73,11 +78,11 @@ def open_table(
     if not path.exists():
         find_files(str(path), Path())  # shows what is there
         raise InputError(f"{str(path)!r} is a pattern, and one file or Parquet folder is needed here.")
-    if path.is_dir() or is_parquet(path):
+    if path.is_dir() or holds_parquet(path):
         return Parquet(path, name)
     if path.suffix.lower() in workbook.SUFFIXES:
         return workbook.Workbook(path, name, reading.sheet, expected)
-    if path.suffix.lower() in (".zip", ".7z", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".feather", ".pkl"):
+    if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{name} is not CSV, TSV (plain or .gz), Parquet or xlsx. Unpack or convert it.")
     return Delimited(path, name, reading.encoding, expected)
 

@@ -25,6 +25,10 @@ class Table(Protocol):
     header: list[str]
     separator: str  # between cells, which hints at the decimal mark; a comma for formats that have none
 
+    @property
+    def has_rows(self) -> bool:
+        """False for a header alone."""
+
     def estimate_rows(self) -> int:
         """Roughly how many rows there are, found at once."""
 

@@ -6,6 +6,7 @@ Errors here name the column and never a value, since they may reach a report.
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -57,8 +58,17 @@ def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
     except (TypeError, NotImplementedError):
         raise InputError(f"Column {column.name!r} holds lists or objects. Give one value a row.") from None
     values = np.asarray(distinct)
+    if values.dtype == object and len(values) and isinstance(values[0], bytes):
+        return codes, [_decoded(value) for value in values]
     # As Python's float, a single-precision 0.1 would read 0.10000000149.
     return codes, list(values) if values.dtype == np.float32 else distinct.tolist()
+
+
+def _decoded(value: object) -> object:
+    """Impala and older Hive store text as bytes. Other bytes, such as a binary id, stay as they are."""
+    with suppress(UnicodeError):
+        return value.decode() if isinstance(value, bytes) else value
+    return value
 
 
 def label_codes(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:

@@ -1,17 +1,34 @@
 """One sheet of a spreadsheet. Its cells become text, and are then read as a CSV file's are."""
 
+import re
+import zipfile
+import zlib
 from collections.abc import Collection, Generator, Sequence
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from liftgate.errors import InputError, listing
 from liftgate.io.cells import setting
-from liftgate.io.tables import HEAD_ROWS, column_names, find_header, is_rule, names_found, refuse_totals
+from liftgate.io.tables import (
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    column_names,
+    find_header,
+    is_rule,
+    names_found,
+    refuse_totals,
+)
 from liftgate.io.values import cell_text
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SMALL_AREA = 2_000_000  # cells, which take about 100 MB however few are filled
+_SPARSEST = 50  # cells in the area for each filled one; a table with more has a stray cell
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><(?:v>|is>|f)')
 
 
 class Workbook:
@@ -21,6 +38,7 @@ class Workbook:
         self.name = name
         try:
             with CalamineWorkbook.from_path(path) as book:
+                _refuse_stray_cells(path, name, sheet)
                 title = _choose_sheet(book, name, sheet, expected)
                 cells = _cells(book, title)
         except (CalamineError, OSError):
@@ -39,6 +57,7 @@ class Workbook:
         self._rows = rows[place + 1 :]
         if self._rows and is_rule([cell_text(cell) for cell in self._rows[0][1]]):
             del self._rows[0]
+        self.has_rows = bool(self._rows)
 
     def estimate_rows(self) -> int:
         return len(self._rows)
@@ -56,6 +75,39 @@ class Workbook:
 
     def where(self, row: int) -> str:
         return f"row {self._rows[row][0]:,} of {self.name}"
+
+
+def _refuse_stray_cells(path: Path, name: str, sheet: str | None) -> None:
+    """A sheet is loaded as a full rectangle, so one cell far from the rest would take gigabytes."""
+    unreadable = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError)  # such as .xls and .ods
+    with suppress(*unreadable), zipfile.ZipFile(path) as archive:
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        targets = {link.get("Id"): link.get("Target", "") for link in links}
+        for entry in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+            title, link = entry.get("name"), next(v for k, v in entry.items() if k.endswith("}id"))
+            part = "xl/" + targets[link].removeprefix("/xl/")
+            if sheet in (None, title) and (corner := _far_corner(archive, part)):
+                raise InputError(
+                    f"Sheet {title!r} of {name} has a stray cell far from its table, so that it reaches "
+                    f"{corner}. Delete the columns to the right of the table and the rows below it."
+                )
+
+
+def _far_corner(archive: zipfile.ZipFile, part: str) -> str | None:
+    """The last cell of a sheet's area, such as XFD1000, if that is large and nearly empty."""
+    letters: set[bytes] = set()
+    filled = rows = 0
+    with archive.open(part) as content:
+        block = b""
+        while more := content.read(1 << 22):
+            block = block[-100:] + more  # a cell may straddle two blocks
+            if cells := _FILLED_CELL.findall(block):
+                letters.update(cell[0] for cell in cells)
+                filled, rows = filled + len(cells), int(cells[-1][1])
+    last = max(letters, key=lambda column: (len(column), column), default=b"")
+    width = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, last, 0)
+    large = width * rows > _SMALL_AREA or width > MAX_COLUMNS
+    return f"{last.decode()}{rows}" if large and width * rows > _SPARSEST * filled else None
 
 
 def _cells(book: CalamineWorkbook, title: str, rows: int | None = None) -> Sequence[Sequence[object]]:

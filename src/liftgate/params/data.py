@@ -89,9 +89,12 @@ class Reading(Section):
     @field_validator("date_format")
     @classmethod
     def _names_a_day(cls, pattern: str | None) -> str | None:
-        day = datetime.datetime(2024, 11, 23)
+        day = datetime.datetime(2024, 11, 23, tzinfo=datetime.UTC)
         try:
-            if pattern is None or datetime.datetime.strptime(day.strftime(pattern), pattern) == day:
+            if (
+                pattern is None
+                or datetime.datetime.strptime(day.strftime(pattern), pattern).date() == day.date()
+            ):
                 return pattern
         except (ValueError, re.error):
             pass

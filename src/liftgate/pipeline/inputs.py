@@ -1,9 +1,12 @@
 """The first two stages: showing DVC the inputs wherever they lie, and copying and dating the data."""
 
+import gzip
 import hashlib
 import os
 import shutil
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Self
@@ -14,8 +17,8 @@ from liftgate.errors import InputError
 from liftgate.experiment.clock import machine_day
 from liftgate.experiment.exports import Arrival, Export, Exports
 from liftgate.io.files import read_json, remove, replacing, write_json
-from liftgate.io.read import read_table
-from liftgate.io.sources import find_files, parquet_parts, table_names
+from liftgate.io.read import open_table, read_table
+from liftgate.io.sources import find_files, is_gzip, parquet_parts, require_outside, table_names
 from liftgate.io.values import label_codes
 from liftgate.pipeline.stamp import watched_files
 from liftgate.project import Project
@@ -108,6 +111,8 @@ def _record(
 
     def read_labels(name: str) -> list[str]:
         assert campaign is not None
+        if not open_table(tables[shown[name]], params, [campaign]).has_rows:
+            return []
         return label_codes(read_table(tables[shown[name]], {campaign: "category"}, params)[campaign])[1]
 
     found = [
@@ -135,6 +140,7 @@ def _tables(project: Project, kind: str) -> dict[str, Path]:
     matches = find_files(path, project.root) if path else []
     # A pattern with ** also matches the project's own copies.
     tables = [table for table in matches if not table.is_relative_to(project.artifacts)] or matches
+    require_outside(project.root, tables)
     return dict(zip(table_names(tables) if tables else [], tables, strict=True))
 
 
@@ -156,10 +162,11 @@ def _day_written(table: Path) -> date:
 
 
 def _digest(table: Path) -> str:
-    """Of the content without carriage returns, which git adds or drops in a clone on another system."""
+    """Of the content unpacked, and without carriage returns, which git adds or drops on another system."""
     digest = hashlib.sha256()
     for part in _parts(table):
-        with part.open("rb") as content:
+        damaged = suppress(EOFError, gzip.BadGzipFile, zlib.error)  # reading the table will say so
+        with damaged, gzip.open(part) if is_gzip(part) else part.open("rb") as content:
             while block := content.read(1 << 20):
                 digest.update(block.replace(b"\r", b""))
     return digest.hexdigest()[:32]

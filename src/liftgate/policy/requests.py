@@ -1,5 +1,6 @@
 """Scoring the few units of one request, which cannot be ranked against the whole audience."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from liftgate.errors import InputError, listing
-from liftgate.io.headers import locate
+from liftgate.io.headers import header_key, locate
 from liftgate.io.schema import Schema
 from liftgate.params.data import Reading
 from liftgate.policy.policy import Policy
@@ -34,9 +35,14 @@ class Responder:
 
     def _as_frame(self, request: object) -> pd.DataFrame:
         if isinstance(request, pd.DataFrame):
-            return request
+            return self._with_spellings_joined(request)
         if isinstance(request, list) and request and all(isinstance(record, dict) for record in request):
-            found = self._find(list(dict.fromkeys(chain.from_iterable(request))))
+            keys = list(dict.fromkeys(chain.from_iterable(request)))
+            if spellings := self._spellings(keys):
+                names = {key: name for name, found in spellings.items() for key in found}
+                request = [_respelled(record, names) for record in request]
+                keys = list(dict.fromkeys(chain.from_iterable(request)))
+            found = self._find(keys)
             columns = {name: [record.get(key) for record in request] for name, key in found.items()}
             lengths = {"records": len(request)}
         elif isinstance(request, Mapping) and request:
@@ -51,9 +57,37 @@ class Responder:
         arrays = {name: _as_array(name, values) for name, values in columns.items()}
         return pd.DataFrame(arrays, index=pd.RangeIndex(max(lengths.values())), copy=False)
 
+    def _spellings(self, keys: list[Any]) -> dict[str, list[Any]]:
+        """The columns that `keys` spell in several ways, as records from different senders do."""
+        alike = defaultdict(list)
+        for key in keys:
+            alike[header_key(key)].append(key)
+        if len(alike) == len(keys):
+            return {}
+        found = {n: [k for k in alike[header_key(n)] if k == n or k not in self.types] for n in self.types}
+        return {name: spelled for name, spelled in found.items() if len(set(spelled)) > 1}
+
+    def _with_spellings_joined(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """pandas, and so MLflow's server, makes a column of each spelling, with gaps in the other rows."""
+        for name, keys in self._spellings(frame.columns.tolist()).items():
+            filled = frame[keys].notna().to_numpy()
+            if filled.sum(axis=1).max(initial=0) <= 1:
+                values = frame[keys].to_numpy(object)[np.arange(len(frame)), filled.argmax(axis=1)]
+                joined = pd.Series(values, frame.index).infer_objects()
+                frame = frame.drop(columns=keys).assign(**{name: joined})
+        return frame
+
     def _find(self, keys: list[Any]) -> dict[str, Any]:
         places = locate(self.types, keys, "the request", self.optional)
         return {name: keys[place] for name, place in places.items()}
+
+
+def _respelled(record: dict[Any, Any], names: Mapping[Any, str]) -> dict[Any, Any]:
+    respelled = {names.get(key, key): value for key, value in record.items()}
+    if len(respelled) < len(record):  # it spells one name twice, and is treated as it would be alone
+        keys, wanted = list(record), set(names.values())
+        respelled |= {n: record[keys[at]] for n, at in locate(wanted, keys, "the request", wanted).items()}
+    return respelled
 
 
 def _as_list(given: Any) -> list[Any]:
