@@ -16,10 +16,12 @@ from projects import (
     run,
     scores,
     store,
+    summary,
 )
 
 from liftgate.errors import OutageError
 from liftgate.project import Project
+from liftgate.registry.champion import load_twin, load_version
 from liftgate.registry.record import Record
 from liftgate.registry.tracking import AbsentError
 
@@ -41,7 +43,10 @@ def test_overrides_are_entries_and_move_the_alias(two_champions):
     assert actions(root) == [("promoted", 1), ("rejected", 2), ("override", 2), ("rollback", 2)]
     assert not scores(root).equals(second)
     pd.testing.assert_frame_equal(scores(root, "--version", 2), second)
-    assert "no earlier champion" in liftgate(root, "rollback", status=2).err
+    assert "from version 1 to no champion" in liftgate(root, "rollback").out
+    assert (alias(root), run(root)["champion"]) == (None, None)
+    assert "untargeted" in liftgate(root, "score", "customers.csv", "--out", "scores.csv").out
+    assert "no promotion or retirement to undo" in liftgate(root, "rollback", status=2).err
     assert "'2', '1'" in liftgate(root, "promote", 7, "--reason", "x", status=2).err
 
 
@@ -52,8 +57,9 @@ def test_a_run_after_a_rollback_does_not_undo_it(project):
     liftgate(project, "rollback")
     found = run(project, "--require-promotion", status=4)
     assert (found["decision"], found["champion"]) == ("unchanged", 1)
-    edit_params(project, gate={"margin": 0.3})
+    edit_params(project, gate={"recent_days": 20})
     assert run(project)["champion"] == alias(project) == 1
+    assert actions(project)[-2:] == [("rollback", 2), ("reviewed", 2)]
 
 
 def test_manual_approval_waits_for_promote(project):
@@ -97,13 +103,50 @@ def test_a_champion_of_another_outcome_is_not_replaced(project):
     found = run(project)
     assert (found["decision"], found["champion"]) == ("rejected", 1)
     assert "'purchased'" in " ".join(found["reasons"])
+    assert (
+        "data.outcome is 'renewed'"
+        in liftgate(project, "score", "customers.csv", "--out", "s.csv", status=2).err
+    )
+    liftgate(project, "promote", 2, "--reason", "A new outcome.")
+    assert len(scores(project)) == 300
 
 
-def test_a_champion_whose_effect_has_reversed_is_retired(project):
-    add_month(project, 2, month(2, 8000, effect=-1))
-    found = run(project)
-    assert ("retired", 1) in actions(project)
-    assert found["champion"] == alias(project) != 1
+@pytest.mark.parametrize("damage", [shutil.rmtree, lambda twin: (twin / "model.json").write_text("{")])
+def test_a_missing_or_damaged_twin_is_fetched_again(project, damage):
+    record = Record(Project.at(project))
+    served = load_version(record, 1)
+    rows = len(load_twin(record, 1, served).footprint.rows)
+    damage(record.model_folder(1) / "twin")
+    assert len(load_twin(record, 1, served).footprint.rows) == rows < len(served.footprint.rows)
+
+
+def test_a_decision_by_hand_shows_in_the_reports_and_in_mlflow(two_champions):
+    def state():
+        tags = [store(root).get_model_version("coupons", v).tags["liftgate.decision"] for v in "12"]
+        return summary(root)["champion"], tags, (root / "reports/report.html").read_text("utf-8")
+
+    root = two_champions
+    champion, tags, page = state()
+    assert (champion, tags) == (2, ["replaced", "promoted"])
+    assert "Version 2 is the champion" in page
+    assert page.count("A trial of the new seed.") == 2  # at the head, and in the history
+    liftgate(root, "rollback", "--reason", "The trial is over.")
+    champion, tags, page = state()
+    assert (champion, tags) == (1, ["promoted", "rolled_back"])
+    assert "Version 1 is the champion" in page
+    assert "The trial is over." in liftgate(root, "history").out
+
+
+@pytest.mark.parametrize(
+    "change", [{"data": {"path": "nowhere/*.csv"}}, {"sede": 1}, {"report": {"by": ["absent"]}}]
+)
+def test_after_an_error_the_reports_say_so(project, change):
+    edit_params(project, **change)
+    said = liftgate(project, "run", status=2).err
+    found = summary(project)
+    assert (found["decision"], found["champion"], found["models"]) == ("failed", 1, {})
+    assert found["reasons"][0] in said
+    assert "ended in an error" in (project / "reports/report.html").read_text("utf-8")
 
 
 def test_a_lost_ledger_comes_back_from_mlflow(two_champions):

@@ -77,7 +77,7 @@ def test_prefects_tasks_name_those_that_they_follow_and_log_what_they_found(firs
         {"outcomes"},
         {name for name in TRAINING if "@" in name},
     )
-    assert (follows["register"], follows["report"]) == ({"ledger", "evaluate"}, {"gate"})
+    assert (follows["register"], follows["report"]) == ({"ledger", "proof"}, {"gate"})
     assert "rows: 4,000" in said["ingest"]
     assert "pass: " in said["assumptions"]
     assert f"stack {summary(first_run)['models']['stack']['gain']:.4g}" in said["evaluate"]
@@ -87,7 +87,7 @@ def test_prefects_tasks_name_those_that_they_follow_and_log_what_they_found(firs
 def test_python_the_command_and_mlflow_predict_the_same(project, monkeypatch):
     written, customers = scores(project), pd.read_csv(project / "customers.csv")
     data = Experiment(month(1), treatment="arm", outcome="purchased", id="customer_id")
-    fitted = UpliftModel(outcomes="linear", effects="linear").fit(data.split()[0]).predict(customers)
+    fitted = UpliftModel(outcomes="linear", effects="linear").fit(data).predict(customers)
     mlflow.set_tracking_uri(None)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
     served = mlflow.pyfunc.load_model("models:/coupons@champion").predict(customers)
@@ -109,17 +109,8 @@ def test_a_second_run_trains_nothing_and_spends_nothing(project):
 def test_one_learners_params_rerun_only_what_depends_on_them(project):
     edit_params(project, learners={"r": {"model": "additive"}})
     stages = liftgate(project, "run").stages
-    assert stages == [
-        "start",
-        "ledger",
-        "inputs",
-        "train@r",
-        "stack",
-        "evaluate",
-        "register",
-        "gate",
-        "report",
-    ]
+    assert stages[:3] + stages[-3:] == ["start", "ledger", "inputs", "register", "gate", "report"]
+    assert sorted(stages[3:-3]) == ["evaluate", "proof", "stack", "train@r", "twin"]
 
 
 def test_noise_is_rejected_and_scored_by_the_untargeted_policy(tmp_path):

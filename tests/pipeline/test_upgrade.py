@@ -156,7 +156,7 @@ def test_an_upgrade_that_is_cut_short_or_repeated_ends_the_same(root, monkeypatc
 
 def test_a_stage_that_a_later_release_adds_arrives_in_its_place_with_its_comment(root, monkeypatch):
     later = GRAPH.replace(
-        "  evaluate:\n", "  # Twin.\n  twin:\n    cmd: liftgate stage twin\n\n  evaluate:\n"
+        "  evaluate:\n", "  # Rules.\n  rules:\n    cmd: liftgate stage rules\n\n  evaluate:\n"
     )
     (root / "dvc.yaml").write_text(GRAPH)
     monkeypatch.setattr(upgrading, "packaged", lambda _: later)

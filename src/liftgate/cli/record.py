@@ -24,7 +24,8 @@ def history(as_json: bool) -> None:
         return
     for entry in ledger.entries:
         version = f" version {entry.version}" if entry.version else ""
-        origin = f"run {entry.run_id}" if entry.run_id else f"by {entry.by or 'hand'}"
+        origin = f"run {entry.run_id}" if entry.run_id else "by the gate"
+        origin = f"by {entry.by or 'hand'}" if entry.by_hand else origin
         click.echo(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.action}{version}  ({origin})")
         for reason in entry.reasons[:1] if entry.run_id else entry.reasons:
             click.echo(textwrap.fill(reason, _REASON_WIDTH, initial_indent="  - ", subsequent_indent="    "))

@@ -25,14 +25,16 @@ def run(require_promotion: bool) -> None:
     """Check the data, retrain what is stale, and promote the model if the gate passes it."""
     from liftgate.cli.prefect_server import prefect_server
     from liftgate.io.sources import find_files
+    from liftgate.pipeline.restate import reporting_failure
     from liftgate.pipeline.upgrade import has_users_stages
     from liftgate.progress import say, timed
     from liftgate.project import Project
 
     project = Project.here()
     # Missing data is refused at once, unless the flow must tell people of it, or a stage may yet write it.
-    if not project.params.notify.blocks and not has_users_stages(project):
-        find_files(project.params.data.path, project.root)
+    with reporting_failure(project):
+        if not project.params.notify.blocks and not has_users_stages(project):
+            find_files(project.params.data.path, project.root)
     say(f"Running {project.params.name}")
     with prefect_server(project) as server:
         with timed("start"):

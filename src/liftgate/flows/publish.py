@@ -1,18 +1,21 @@
 """Telling people: a run's reports, in the project, MLflow and Prefect, and its notifications."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.core import Block
 
-from liftgate.errors import InputError, LiftgateError
+from liftgate.errors import InputError
 from liftgate.gate.evidence import Unusable
 from liftgate.io.files import write_text
 from liftgate.params.project import Event
 from liftgate.pipeline.candidate import Candidate
 from liftgate.pipeline.promotion import read_verdict
+from liftgate.pipeline.restate import cause_of
 from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Ledger
@@ -27,11 +30,15 @@ def publish(candidate: Candidate, record: Record, summary: Summary) -> None:
     model = None if candidate.blocked else candidate.work.model
     files = write_reports(project.reports, summary, record.read().history(), model)
     create_markdown_artifact(as_markdown(summary), description=f"The run's result: {summary.decision}")
-    if summary.decision != "unchanged" and not tracking.is_finished(summary.run_id):
+    logged = summary.reviewed or summary.decision != "unchanged"
+    if logged and not tracking.is_finished(summary.run_id):
         for file in files:
             tracking.log_file(summary.run_id, file)
-        _announce(project, summary)
-        tracking.finish_run(summary.run_id, summary.version, summary.decision, "\n".join(summary.reasons))
+        _announce(project, summary, _follows_a_restoration(record.read(), summary.run_id))
+        version = None if summary.reviewed else summary.version
+        tracking.finish_run(summary.run_id, version, summary.decision, "\n".join(summary.reasons))
+    if not candidate.blocked:
+        _call_a_person(project, summary)
 
 
 def finish_interrupted(candidate: Candidate, record: Record, settled: Entry) -> None:
@@ -41,17 +48,42 @@ def finish_interrupted(candidate: Candidate, record: Record, settled: Entry) -> 
         publish(candidate, record, read_verdict(record, settled.run_id))
 
 
-def _announce(project: Project, summary: Summary) -> None:
+def _announce(project: Project, summary: Summary, restored: bool) -> None:
     gate = summary.gate
     happened: dict[Event, object] = {
         "promoted": summary.decision == "promoted",
+        "restored": restored,
         "blocked": summary.decision == "blocked",
         "retired": gate and gate.retire_champion,
-        "awaiting_approval": gate and gate.awaiting_approval,
+        "awaiting_approval": gate and gate.awaiting_approval and not summary.questions,
         "stuck": summary.evidence and isinstance(summary.evidence.champion, Unusable),
     }
     for event in filter(happened.get, happened):
-        _send(project, event, "\n".join([headline(summary), *summary.reasons, summary.next_step]))
+        _send(project, event, _body(summary))
+
+
+def _follows_a_restoration(ledger: Ledger, run_id: str) -> bool:
+    return any(one.action == "restored" and other.run_id == run_id for one, other in pairwise(ledger.entries))
+
+
+def _call_a_person(project: Project, summary: Summary) -> None:
+    """Once for each matter, however many runs meet it, and again if it returns after being settled."""
+    matters: dict[str, Event] = {f"{one.name} {one.remedy}": "question" for one in summary.questions}
+    if summary.held:
+        matters[summary.held.message] = "held"
+    if summary.doubted:
+        matters["doubted"] = "doubted"
+    file = project.state / "called.json"
+    told = set(json.loads(file.read_bytes())) if file.exists() else set()
+    due = dict.fromkeys(event for matter, event in matters.items() if matter not in told)
+    missed = [event for event in due if not _send(project, event, _body(summary))]
+    now = {matter for matter, event in matters.items() if matter in told or event not in missed}
+    if now != told:
+        write_text(file, json.dumps(sorted(now)))
+
+
+def _body(summary: Summary) -> str:
+    return "\n".join([headline(summary), *summary.reasons, summary.next_step])
 
 
 def announce_silence(project: Project, ledger: Ledger) -> None:
@@ -75,9 +107,8 @@ def announcing_crashes(project: Project) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = str(error) if isinstance(error, LiftgateError) else type(error).__name__
         with suppress(InputError):  # params that cannot be read name nobody to tell
-            _send(project, "crashed", f"The run failed, and the champion stays in use.\n{cause}")
+            _send(project, "crashed", f"The run failed, and the champion stays in use.\n{cause_of(error)}")
         raise
 
 

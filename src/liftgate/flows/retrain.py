@@ -9,6 +9,7 @@ from liftgate.flows.publish import announce_silence, announcing_crashes, finish_
 from liftgate.flows.stages import build
 from liftgate.flows.tasks import Tasks
 from liftgate.pipeline.promotion import earlier_verdict, judge, register, repeat_verdict
+from liftgate.pipeline.restate import reporting_failure
 from liftgate.pipeline.upgrade import upgrade
 from liftgate.project import Project
 from liftgate.registry.record import Record
@@ -29,7 +30,7 @@ def retrain(folder: str = ".", retry_seconds: tuple[float, ...] = (2, 10)) -> Su
     """Retrain the project in `folder`. A step that meets an outage is tried again after each delay."""
     project = Project.at(folder)
     tasks = Tasks(retry_seconds)
-    with project.lock("stages", "another run"), announcing_crashes(project):
+    with project.lock("stages", "another run"), announcing_crashes(project), reporting_failure(project):
         project = upgrade(project)
         record = Record(project)
         tasks.run("ledger", record.open)

@@ -1,6 +1,7 @@
 """What one pass through the stages produced: a challenger, or the checks that blocked it, and a receipt."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -35,6 +36,17 @@ class Receipt(Stored):
     failed_checks: tuple[str, ...]
     predictions: str | None  # a digest; None when the run was blocked
     metrics: dict[str, float]
+
+    def by_key(self) -> dict[str, str]:
+        """The settings as JSON, under keys such as `targeting.cost`."""
+        sections = {
+            name: value if isinstance(value, dict) else {"": value} for name, value in self.settings.items()
+        }
+        return {
+            f"{name}.{key}": json.dumps(value, ensure_ascii=False)
+            for name, section in sections.items()
+            for key, value in section.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import getpass
 
 from liftgate.errors import InputError
+from liftgate.pipeline.restate import restate
 from liftgate.pipeline.snapshots import keep_snapshot
 from liftgate.project import Project
-from liftgate.registry.champion import load_version, require_version
+from liftgate.registry.champion import change_champion, describe, load_version, require_version
 from liftgate.registry.ledger import Entry
 from liftgate.registry.record import Record
 
@@ -14,18 +15,17 @@ def roll_back(project: Project, reason: str | None = None) -> Entry:
     """Return to what was in use before the last promotion or retirement."""
     record = Record(project)
     with record.locked() as ledger:
-        if len(ledger.succession) < 2:
-            only = f"version {ledger.champion} is the first" if ledger.champion else "there has been none"
-            raise InputError(f"There is no earlier champion: {only}. See `liftgate history`.")
-        earlier = ledger.succession[-2]
+        if not ledger.succession:
+            raise InputError("There is no promotion or retirement to undo. See `liftgate history`.")
+        earlier = ledger.predecessor
         if earlier is not None:
             load_version(record, earlier)
-        change = f"Rolled back from {_describe(ledger.champion)} to {_describe(earlier)}."
+        change = f"Rolled back from {describe(ledger.champion)} to {describe(earlier)}."
         reasons = (change, reason) if reason else (change,)
         entry = Entry(
             action="rollback", version=ledger.champion, champion=earlier, reasons=reasons, by=_user()
         )
-        record.commit(ledger, entry)
+        restate(record, change_champion(record, ledger, entry))
     return entry
 
 
@@ -40,14 +40,10 @@ def promote_by_hand(project: Project, version: int, reason: str) -> Entry:
         load_version(record, version)
         if origin.data_hash:
             keep_snapshot(project, origin.data_hash)
-        reasons = (f"Promoted version {version} by hand, in place of {_describe(ledger.champion)}.", reason)
+        reasons = (f"Promoted version {version} by hand, in place of {describe(ledger.champion)}.", reason)
         entry = Entry(action="override", version=version, champion=version, reasons=reasons, by=_user())
-        record.commit(ledger, entry)
+        restate(record, change_champion(record, ledger, entry))
     return entry
-
-
-def _describe(champion: int | None) -> str:
-    return "no champion" if champion is None else f"version {champion}"
 
 
 def _user() -> str | None:

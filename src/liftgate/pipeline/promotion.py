@@ -1,25 +1,29 @@
 """From a built model to an entry in the ledger: register, load back, lock, decide, commit."""
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
-from liftgate.errors import InputError
+from liftgate.errors import InputError, listing
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
-from liftgate.gate.decision import decide
-from liftgate.gate.evidence import Evidence, LastRun, Unusable
+from liftgate.gate.decision import Decision, decide
+from liftgate.gate.evidence import Evidence, LastRun, Recent, Unusable
 from liftgate.gate.gather import Champion, gather_evidence
 from liftgate.gate.spending import AlphaSpending, next_attempt
+from liftgate.gate.wording import question
 from liftgate.io.files import remove
 from liftgate.migrations import migrate
-from liftgate.pipeline.candidate import RECEIPT_FILE, Candidate
+from liftgate.pipeline.candidate import RECEIPT_FILE, Candidate, Receipt
 from liftgate.pipeline.snapshots import keep_snapshot, push_snapshot
+from liftgate.pipeline.withdrawal import undo_withdrawn
 from liftgate.pipeline.workspace import Workspace
-from liftgate.registry.champion import UnloadableError, load_twin, load_version
+from liftgate.registry.champion import UnloadableError, change_champion, estimand_of, load_twin, load_version
 from liftgate.registry.ledger import Entry, Ledger
 from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
@@ -31,8 +35,9 @@ _LOAD_BACK_ROWS = 20_000
 @dataclass(frozen=True)
 class Registered:
     run_id: str
-    version: int | None  # None when the run was blocked
+    version: int | None  # None when the run was blocked, or its model has a version already
     reproduces: bool = False
+    repeats: int | None = None  # that version
 
     def __str__(self) -> str:
         return f"Logged MLflow run {self.run_id}" + (f" as version {self.version}." if self.version else ".")
@@ -49,6 +54,9 @@ def register(candidate: Candidate, record: Record) -> Registered:
     if candidate.blocked:
         return Registered(run_id, None)
     tracking.log_file(run_id, work.project.root / "dvc.lock")
+    undo_withdrawn(work.table, record)  # first, since it decides whose model this run may repeat
+    if repeats := _served_before(candidate, record):
+        return Registered(run_id, None, True, repeats)
     version = tracking.register(run_id, work.path("model"), work.path("twin"))
     return Registered(run_id, version, _loads_back(work, record, version))
 
@@ -72,7 +80,7 @@ def judge(candidate: Candidate, record: Record, registered: Registered) -> Summa
         # Before the commit, so that whoever finds the entry can finish the run's reports.
         record.tracking.log_text(summary.run_id, VERDICT_FILE, summary.model_dump_json())
         for entry in entries:
-            ledger = record.commit(ledger, entry)
+            ledger = change_champion(record, ledger, entry)
         if summary.version not in (None, ledger.champion):
             remove(record.model_folder(summary.version))
     return summary
@@ -80,7 +88,7 @@ def judge(candidate: Candidate, record: Record, registered: Registered) -> Summa
 
 def earlier_verdict(candidate: Candidate, record: Record, ledger: Ledger) -> Entry | None:
     """The entry that already settles this run. One caused by a lost champion holds only while it is lost."""
-    settled = ledger.verdict_on(candidate.fingerprint, candidate.receipt.predictions)
+    settled = ledger.verdict_on(candidate.fingerprint)
     if settled and settled.champion_lost and settled.champion == ledger.champion:
         return settled if isinstance(_load_champion(record, ledger), Unusable) else None
     return settled
@@ -91,24 +99,24 @@ def repeat_verdict(candidate: Candidate, record: Record, ledger: Ledger, settled
     assert settled.run_id is not None
     if candidate.blocked:
         return _block(candidate, ledger, Registered(settled.run_id, None))[0]
+    first = read_verdict(record, settled.run_id)
     reasons = [
         f"Nothing is new: this is version {settled.version}, {settled.action} on {settled.time:%Y-%m-%d}."
     ]
-    later = ledger.entries[ledger.entries.index(settled) + 1 :]
-    reasons += [entry.reasons[0] for entry in later if entry.action in ("rollback", "override")][-1:]
-    details = {"next_step": "Run again when there is new data."}
-    if settled.fingerprint == candidate.fingerprint:
-        first = read_verdict(record, settled.run_id)
-        kept = ["checks", "gate", "evidence", "previous_champion"]
-        kept += ["next_step"] if first.champion == ledger.champion else []
-        details |= {name: getattr(first, name) for name in kept}
+    by_hand = [entry.reasons for entry in ledger.after(settled) if entry.by_hand]
+    kept = first.model_dump(include={"tried", "previous_champion"})
     return candidate.summary(
         run_id=settled.run_id,
         decision="unchanged",
         reasons=(*reasons, *settled.reasons),
+        next_step="Run again when there is new data." if by_hand else first.next_step,
         version=settled.version,
         champion=ledger.champion,
-        **details,
+        by_hand=by_hand[-1] if by_hand else (),
+        checks=first.checks,
+        gate=first.gate,
+        evidence=first.evidence,
+        **kept,
     )
 
 
@@ -133,34 +141,66 @@ def _block(candidate: Candidate, ledger: Ledger, registered: Registered) -> tupl
 def _gate(
     candidate: Candidate, record: Record, ledger: Ledger, registered: Registered
 ) -> tuple[Summary, list[Entry]]:
-    work, version = candidate.work, registered.version
-    champion = _load_champion(record, ledger)
+    work, version = candidate.work, registered.version or registered.repeats
+    reviewing, champion = registered.repeats is not None, _load_champion(record, ledger)
     last = LastRun.model_validate(ledger.last_run or {})
+    changes = _changed_settings(candidate, record, ledger)
+    money = [f"{key} {change}" for key, change in changes.items() if key.startswith("targeting.")]
     evidence, drift = _gather(work, champion, last)
+    if money and reviewing and version == ledger.champion:
+        evidence = _as_champion(evidence)
+    rules, overruled = work.params.gate, _overruled(candidate, ledger, changes)
+    if reviewing or overruled:
+        rules = rules.model_copy(update={"approval": "manual"})
+    if overruled and not money:
+        rules = rules.model_copy(update={"retire_level": None})
     spending = _spend(candidate, ledger)
-    decision = decide(evidence, candidate.findings, registered.reproduces, spending, work.params.gate)
+    decision = decide(evidence, candidate.findings, registered.reproduces, spending, rules)
+    tried = not decision.spends or spending.changed_share is None
+    reasons, next_step = decision.reasons, decision.next_step.replace("promote V ", f"promote {version} ")
+    if reviewing:
+        decision = decision.model_copy(update={"awaiting_approval": False, "spends": False})
+        reasons, next_step = _review(decision, version, ledger)
+        reasons += [question(finding) for finding in candidate.findings if finding.waits]
+    elif decision.awaiting_approval:
+        why = ": a person has decided since this data was last judged" if overruled else ""
+        reasons = [f"It passed the gate, and waits for approval{why}.", *reasons]
+    if decision.doubted:
+        reasons = [*reasons, f"The newest data is in {listing(work.newest_exports)}."]
+    since = ledger.after(ledger.last_verdict) if ledger.last_verdict else ()
+    news = [entry.reasons[0] for entry in since if entry.action == "restored"]
+    news += [f"The figures are under new settings: {'; '.join(money)}."] if money else []
     staying = None if decision.retire_champion else ledger.champion
-    waiting = ["It passed the gate, and waits for approval."] if decision.awaiting_approval else []
     summary = candidate.summary(
         run_id=registered.run_id,
-        decision="promoted" if decision.promote else "rejected",
-        reasons=waiting + decision.reasons,
-        next_step=decision.next_step.replace("promote V ", f"promote {version} "),
+        decision="unchanged" if reviewing else "promoted" if decision.promote else "rejected",
+        reasons=[*news, *reasons],
+        next_step=next_step,
         version=version,
         champion=version if decision.promote else staying,
         previous_champion=ledger.champion,
         checks=[*candidate.findings, drift, decision.health],
         gate=decision,
         evidence=evidence,
+        tried=tried,
+        reviewed=reviewing,
     )
+    if held := summary.held:
+        lead = {
+            "reasons": (held.message, *summary.reasons),
+            "next_step": f"{held.remedy}\n{next_step}".strip(),
+        }
+        summary = summary.model_copy(update=lead)
     verdict = _entry(
         summary,
         # A rejection over damaged files is no verdict on the data, so the next run tries again.
         fingerprint=candidate.fingerprint if registered.reproduces else None,
         champion_lost=isinstance(champion, Unusable),
+        provisional=not reviewing and (decision.doubted or not tried),
         challenger=candidate.receipt.predictions,
         spending=spending.model_dump(mode="json") if decision.spends else None,
         fallback=None if decision.doubted else decision.fallback,
+        estimand=estimand_of(work.model),
         running=None if decision.doubted else work.model.offered,
         last_run=last.after(evidence, decision.doubted).model_dump(mode="json"),
     )
@@ -173,13 +213,83 @@ def _gate(
         reasons=(decision.health.message,),
         run_id=summary.run_id,
         fallback=decision.fallback,
+        estimand=verdict.estimand,
     )
     return summary, [retirement, verdict]
 
 
 def _entry(summary: Summary, **more: object) -> Entry:
     shared = summary.model_dump(include={"version", "champion", "reasons", "run_id", "data_hash"})
-    return Entry.model_validate({"action": summary.decision, **shared, **more})
+    action = "reviewed" if summary.reviewed else summary.decision
+    return Entry.model_validate({"action": action, **shared, **more})
+
+
+def _served_before(candidate: Candidate, record: Record) -> int | None:
+    """The version with this very model, if it is the champion or a person has put another in its place."""
+    ledger = record.read()
+    served = {entry.champion for entry in ledger.entries}
+    for entry in reversed(ledger.entries):
+        if entry.challenger != candidate.receipt.predictions or entry.version is None:
+            continue
+        if entry.version == ledger.champion or (entry.version in served and ledger.overruled_since(entry)):
+            with suppress(UnloadableError):  # a lost one needs a new version to replace it
+                load_version(record, entry.version)
+                return entry.version
+    return None
+
+
+def _overruled(candidate: Candidate, ledger: Ledger, changes: Mapping[str, str]) -> bool:
+    """Whether a person has decided since this model was judged, or its like under an earlier release."""
+    alike = all(key.startswith(("targeting.", "gate.", "report.")) for key in changes)
+    return any(
+        ledger.overruled_since(entry)
+        for entry in ledger.entries
+        if entry.judged
+        and (
+            entry.challenger == candidate.receipt.predictions
+            or (alike and entry is ledger.last_verdict and entry.data_hash == candidate.data_hash)
+        )
+    )
+
+
+def _changed_settings(candidate: Candidate, record: Record, ledger: Ledger) -> dict[str, str]:
+    """How each key differs from the last judged run's, as in `targeting.cost`: `was 0.0 and is 2.0`."""
+    last = ledger.last_verdict
+    if last is None or last.run_id is None:
+        return {}
+    try:
+        receipt = Receipt.read(record.tracking.read(last.run_id, RECEIPT_FILE), "The last receipt")
+    except InputError:  # that run was deleted from MLflow
+        return {}
+    then, now = receipt.by_key(), candidate.receipt.by_key()
+    return {key: f"was {then[key]} and is {now[key]}" for key in now if then.get(key, now[key]) != now[key]}
+
+
+def _as_champion(evidence: Evidence) -> Evidence:
+    """The challenger is the champion, so its twin's holdout shows how the champion fares under new money."""
+    if evidence.recent and evidence.recent.champion:
+        return evidence
+    whole = Recent(
+        period="this table",
+        untargeted=evidence.untargeted,
+        challenger=None,
+        champion=evidence.challenger,
+        confirmed=True,
+    )
+    return evidence.model_copy(update={"recent": whole})
+
+
+def _review(decision: Decision, version: int | None, ledger: Ledger) -> tuple[list[str], str]:
+    """The reasons and the next step for a model that has been the champion. It is never promoted again."""
+    reasons = [f"The data gives the same model as version {version}, so there is no new version."]
+    if decision.doubted:
+        return [decision.conditions[0].reason, *reasons], decision.next_step.replace(" V ", f" {version} ")
+    reasons += [decision.health.message] if decision.health.status != "not_testable" else []
+    if decision.retire_champion or ledger.champion is None:
+        reasons.append(decision.fallback_reason)
+    if decision.retire_champion:
+        return reasons, "The champion is retired. If params.yaml is wrong, correct it and run again."
+    return reasons, "Run again when there is new data."
 
 
 def _load_champion(record: Record, ledger: Ledger) -> Champion[UpliftModel] | Unusable | None:
@@ -187,7 +297,7 @@ def _load_champion(record: Record, ledger: Ledger) -> Champion[UpliftModel] | Un
         return None
     try:
         served = load_version(record, ledger.champion)
-        return Champion(served, load_twin(record, ledger.champion) or served)
+        return Champion(served, load_twin(record, ledger.champion, served))
     except UnloadableError as error:
         return Unusable(reason=str(error))
 
@@ -232,6 +342,7 @@ def _loads_back(work: Workspace, record: Record, version: int) -> bool:
     remove(record.model_folder(version))
     try:
         logged = load_version(record, version)
+        load_twin(record, version, logged)
     except UnloadableError:
         return False
     frame = work.data.frame.iloc[:: max(len(work.data) // _LOAD_BACK_ROWS, 1)]

@@ -51,6 +51,12 @@ class Workspace:
     def arrivals(self) -> dict[str, Arrival]:
         return Written.load(self.project).arrivals
 
+    @property
+    def newest_exports(self) -> list[str]:
+        """The names of the files that came last."""
+        last = max(arrival.order for arrival in self.arrivals.values())
+        return [name for name, arrival in self.arrivals.items() if arrival.order == last]
+
     def read_snapshot(self, optional: Mapping[str, ColumnType | None] | None = None) -> Ingested:
         """The typed table, with every column that params name, and those `optional` ones that are there."""
         params = self.params

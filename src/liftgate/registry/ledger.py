@@ -10,8 +10,8 @@ from liftgate.errors import InputError
 from liftgate.migrations import Document, Kind, current_format, migrate
 from liftgate.policy.untargeted import AverageEffects
 
-# The gate's verdicts, then the two ways in which a person overrules them.
-Action = Literal["promoted", "rejected", "blocked", "retired", "override", "rollback"]
+# A run's verdicts, the gate's two other moves, then the two ways in which a person overrules it.
+Action = Literal["promoted", "rejected", "reviewed", "blocked", "retired", "restored", "override", "rollback"]
 
 
 class Stored(BaseModel):
@@ -35,6 +35,16 @@ class Stored(BaseModel):
         return migrate(cls.kind, stored, what)
 
 
+class Estimand(BaseModel):
+    """What an uplift is of. Money and scores mean nothing under another."""
+
+    model_config = ConfigDict(frozen=True)
+
+    outcome: str
+    lower_is_better: bool
+    arms: tuple[str, ...]  # the control first
+
+
 class Entry(Stored):
     kind = "entry"
 
@@ -54,6 +64,17 @@ class Entry(Stored):
     last_run: dict[str, Any] | None = None  # what else it remembers of this run
     fallback: AverageEffects | None = None
     running: tuple[str, ...] | None = None  # the treatments of the newest campaign
+    estimand: Estimand | None = None  # the fallback's
+    provisional: bool = False  # the data was doubted, or the challenger was not tried
+
+    @property
+    def by_hand(self) -> bool:
+        return self.action in ("override", "rollback")
+
+    @property
+    def judged(self) -> bool:
+        """Whether it is the gate's verdict on a table."""
+        return self.action in ("promoted", "rejected", "reviewed")
 
 
 class Ledger(Stored):
@@ -78,9 +99,13 @@ class Ledger(Stored):
         return self.entries[-1].champion if self.entries else None
 
     @property
-    def fallback(self) -> AverageEffects | None:
-        """The latest run's average effects, which score when there is no champion."""
-        return next((entry.fallback for entry in reversed(self.entries) if entry.fallback), None)
+    def fallback_entry(self) -> Entry | None:
+        """The entry with the latest average effects, which score when there is no champion."""
+        return next((entry for entry in reversed(self.entries) if entry.fallback), None)
+
+    @property
+    def last_verdict(self) -> Entry | None:
+        return next((entry for entry in reversed(self.entries) if entry.judged), None)
 
     @property
     def running(self) -> tuple[str, ...] | None:
@@ -93,8 +118,11 @@ class Ledger(Stored):
 
     @property
     def spending(self) -> dict[str, Any] | None:
-        """The tries since the last promotion by the gate or by hand."""
+        """The tries since the last promotion by the gate or by hand, as if withdrawn ones had never been."""
+        withdrawn = {entry.version for entry in self.entries if entry.action == "restored"}
         for entry in reversed(self.entries):
+            if entry.action == "promoted" and entry.version in withdrawn:
+                continue
             if entry.action in ("promoted", "override"):
                 break
             if entry.spending:
@@ -102,27 +130,40 @@ class Ledger(Stored):
         return None
 
     @property
-    def succession(self) -> list[int | None]:
-        """The champions that rollbacks walk back through, the present one last. None follows a retirement."""
-        line: list[int | None] = []
+    def succession(self) -> list[Entry]:
+        """The changes of champion that have not been undone, oldest first. Rollbacks walk back through them."""
+        line: list[Entry] = []
         for entry in self.entries:
-            if entry.action == "rollback":
+            if entry.action in ("rollback", "restored"):
                 line.pop()
             elif entry.action in ("promoted", "override", "retired"):
-                line.append(entry.champion)
+                line.append(entry)
         return line
 
-    def verdict_on(self, fingerprint: str, challenger: str | None = None) -> Entry | None:
+    @property
+    def predecessor(self) -> int | None:
+        """The champion to which undoing the last change returns."""
+        line = self.succession
+        return line[-2].champion if len(line) > 1 else None
+
+    def after(self, entry: Entry) -> tuple[Entry, ...]:
+        return self.entries[[id(each) for each in self.entries].index(id(entry)) + 1 :]
+
+    def overruled_since(self, entry: Entry) -> bool:
+        return any(later.by_hand for later in self.after(entry))
+
+    def verdict_on(self, fingerprint: str) -> Entry | None:
         """The entry that already settles a run, if any.
 
-        A model that has been the champion stays settled under other params or code, as long as it predicts
-        the same. Otherwise an upgrade would undo a rollback.
+        Only the last verdict can, since the champion and the fallback have followed any later table. One that
+        was provisional holds only while the champion is the same, or is the very model that it turned down.
         """
-        served = {entry.champion for entry in self.entries}
         for entry in reversed(self.entries):
-            same_model = challenger is not None and entry.challenger == challenger and entry.version in served
-            if entry.action != "retired" and (entry.fingerprint == fingerprint or same_model):
-                return entry
+            if entry.fingerprint == fingerprint:
+                stale = entry.provisional and self.champion not in (entry.champion, entry.version)
+                return None if stale else entry
+            if entry.judged or entry.action == "restored":
+                break
         return None
 
     def origin_of(self, version: int) -> Entry | None:

@@ -9,11 +9,18 @@ from liftgate.checks.results import Row
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import GroupEffect, Profit, ProfitPoint
 from liftgate.findings import Finding
+from liftgate.gate.evidence import Unusable
 from liftgate.report.formats import Format
+from liftgate.report.summary import Summary
 
 _LISTED_FEATURES = 8
 _NOTABLE = 0.2  # of the leading feature's spread
 _URGENCY = ("fail", "warn", "pass", "not_testable")
+_SHORTFALLS = {
+    "gain": "is not proven to beat a campaign without targeting",
+    "champion": "is not shown to beat the champion",
+    "value": "would earn less than an alternative",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,35 @@ class TableColumn:
     title: str
     cells: list[str]
     words: bool  # set to the left; numbers go to the right
+
+
+def title(summary: Summary) -> str:
+    """The one thing to know about a run that reached the gate."""
+    gate, evidence, version = summary.gate, summary.evidence, f"Version {summary.version}"
+    if summary.doubted:
+        return "The newest data is in doubt, so nothing changes"
+    if summary.decision == "promoted":
+        return f"{version} is the new champion"
+    if summary.held:
+        return "An odd campaign is held back until it is checked"
+    if summary.decision == "unchanged" and not summary.reviewed:
+        return f"Nothing is new since version {summary.version}"
+    if gate is None or evidence is None:
+        return f"{version} did not pass the gate"
+    if gate.retire_champion:
+        return f"Version {summary.previous_champion} does worse than no model, and is retired"
+    if summary.reviewed:
+        return f"{version} was judged again, and there is no new model"
+    if gate.awaiting_approval:
+        return f"{version} passed the gate and waits for approval"
+    unmet = next((condition.name for condition in gate.conditions if not condition.passed), "")
+    if not summary.tried:
+        return f"{version} was not tested: too few rows are new"
+    if unmet == "gain" and evidence.uplifts and all(uplift.below() for uplift in evidence.uplifts.values()):
+        return "The treatment does harm on average, and no group is shown to gain"
+    if unmet == "champion" and isinstance(evidence.champion, Unusable):
+        return f"{version} cannot be compared with the champion"
+    return f"{version} {_SHORTFALLS.get(unmet, 'did not pass the gate')}"
 
 
 def stops(profit: Profit, every: int = 1) -> list[ProfitPoint]:

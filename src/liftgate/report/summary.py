@@ -11,7 +11,8 @@ from liftgate.gate.decision import Decision
 from liftgate.gate.evidence import Evidence
 from liftgate.migrations import current_format
 
-Verdict = Literal["promoted", "rejected", "unchanged", "blocked"]
+Verdict = Literal["promoted", "rejected", "unchanged", "blocked", "failed"]
+CAMPAIGNS = "data.campaigns"  # the check that warns when it holds a campaign back
 
 
 class Summary(BaseModel):
@@ -21,13 +22,13 @@ class Summary(BaseModel):
 
     format: int = current_format("summary")
     name: str
-    run_id: str  # MLflow's; an unchanged run gives that of the run which decided
+    run_id: str  # MLflow's; a run that logged none gives that of the last run which did
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     decision: Verdict
     reasons: tuple[str, ...]
     next_step: str
     version: int | None  # this run's model
-    champion: int | None  # the version in use after the run
+    champion: int | None  # the version in use now
     previous_champion: int | None = None  # the version that this run's model was compared with
     data_hash: str
     counts: dict[str, int]  # files, rows_read, immature, too_old, quarantined, rows
@@ -36,6 +37,24 @@ class Summary(BaseModel):
     gate: Decision | None = None
     evidence: Evidence | None = None
     evaluation: Evaluation | None = None  # None when the run was blocked
+    tried: bool = True  # false when too little was new for the challenger to be tested
+    reviewed: bool = False  # the model is an earlier version's, judged again under other params or data
+    by_hand: tuple[str, ...] = ()  # what a person decided after the run, and why
+
+    @property
+    def held(self) -> Finding | None:
+        """The finding that keeps an odd campaign out of training, if there is one."""
+        warnings = (check for check in self.checks if check.status == "warn" and not check.waived)
+        return next((check for check in warnings if check.name == CAMPAIGNS), None)
+
+    @property
+    def doubted(self) -> bool:
+        return bool(self.gate and self.gate.doubted)
+
+    @property
+    def questions(self) -> list[Finding]:
+        """The warnings that only a person can settle."""
+        return [check for check in self.checks if check.waits and check is not self.held]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -29,9 +29,11 @@ def as_text(summary: Summary) -> str:
             _wrap(f"Blocked: {check}\n({check.name})") for check in summary.checks if check.status == "fail"
         ]
         return "\n\n".join([*parts, headline(summary)])
-    if summary.evaluation and summary.decision != "unchanged":
+    repeated = summary.decision == "unchanged" and not summary.reviewed
+    if summary.evaluation and not repeated:
         parts.append(summary.evaluation.brief())
-    reasons = summary.reasons[:1] if summary.decision == "unchanged" else summary.reasons
+    open_matter = (summary.doubted or summary.held or summary.questions) and not summary.by_hand
+    reasons = (*(summary.reasons[:1] if repeated and not open_matter else summary.reasons), *summary.by_hand)
     lines = [
         headline(summary),
         *(_wrap(reason, "- ") for reason in reasons),
