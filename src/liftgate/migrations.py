@@ -26,6 +26,10 @@ def _params_from_1(params: Document) -> None:
         gate.pop("margin", None)
         if gate.get("refresh_share") == 0.2:  # the old default, which `init` wrote out
             gate["refresh_share"] = 0.0
+    notify = params.get("notify")
+    everything = ["promoted", "awaiting_approval", "retired", "stuck", "blocked", "crashed", "silent"]
+    if isinstance(notify, dict) and notify.get("events") == everything:
+        notify["events"] = [*everything, "doubted", "held", "question", "restored"]
 
 
 # A kind's first step leads from format 1 to format 2, and so on.

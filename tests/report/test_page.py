@@ -131,7 +131,7 @@ def test_planted_movers_of_the_effect_are_told_from_those_of_the_outcome(pages):
 
 def test_a_rejected_model_is_not_passed_off_as_in_use(pages):
     parts = Page(pages("rejected")).parts
-    assert "is not shown to beat a campaign without targeting No model is in use." in parts["header"]
+    assert "is not proven to beat a campaign without targeting No model is in use." in parts["header"]
     assert "Version 1 is not in use" in parts["money"]
     assert "may be noise" in parts["customers"]
 

@@ -18,14 +18,26 @@ class ReportParams(Section):
     """Columns, known before the treatment, by whose values or ranges the effects are also shown."""
 
 
-Event = Literal["promoted", "awaiting_approval", "retired", "stuck", "blocked", "crashed", "silent"]
+Event = Literal[
+    "promoted",
+    "awaiting_approval",
+    "retired",
+    "stuck",
+    "blocked",
+    "crashed",
+    "silent",
+    "doubted",
+    "held",
+    "question",
+    "restored",
+]
 
 
 class NotifyParams(Section):
     blocks: tuple[str, ...] = ()
     """Prefect notification blocks to tell, each as `type/name`, such as `slack-webhook/growth`."""
     events: tuple[Event, ...] = get_args(Event)
-    """What to tell them of. `stuck`: the champion cannot be compared. `silent`: no new data has come."""
+    """What to tell them of: see Notifications in the operations guide."""
     silent_days: PositiveInt = 45
     """How many days without new data count as silence."""
 

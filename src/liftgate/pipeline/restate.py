@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from liftgate.errors import CellError, LiftgateError
+from liftgate.errors import LiftgateError
 from liftgate.migrations import migrate
 from liftgate.project import Project
 
@@ -45,8 +45,6 @@ def reporting_failure(project: Project) -> Iterator[None]:
 
 def cause_of(error: Exception) -> str:
     """Other errors' messages may quote rows or secrets."""
-    if isinstance(error, CellError):
-        return error.public
     return str(error) if isinstance(error, LiftgateError) else type(error).__name__
 
 
@@ -67,7 +65,7 @@ def _report_failure(project: Project, error: Exception) -> None:
         **last.model_dump(include={"name", "run_id", "data_hash"}),
         decision="failed",
         reasons=(cause_of(error),),
-        next_step=f"Mend that, and run again. The last finished run's report is in MLflow, run {last.run_id}.",
+        next_step=f"Mend that, and run again. The previous report is in MLflow, run {last.run_id}.",
         version=None,
         champion=ledger.champion,
         counts={},

@@ -27,7 +27,7 @@ def undo_withdrawn(data: Experiment, record: Record) -> None:
             change, earlier = ledger.succession[-1], ledger.predecessor
             what = "promotion" if change.action == "promoted" else "retirement"
             reason = (
-                f"Rows on which the {what} of version {change.version} rested have been deleted or corrected, "
+                f"Rows on which the {what} of version {change.version} rested were deleted or corrected, "
                 f"so the project is back to {describe(earlier)}."
             )
             entry = Entry(action="restored", version=change.champion, champion=earlier, reasons=(reason,))

@@ -131,7 +131,7 @@ class Ledger(Stored):
 
     @property
     def succession(self) -> list[Entry]:
-        """The changes of champion that have not been undone, oldest first. Rollbacks walk back through them."""
+        """The changes of champion that have not been undone, which rollbacks walk back through."""
         line: list[Entry] = []
         for entry in self.entries:
             if entry.action in ("rollback", "restored"):

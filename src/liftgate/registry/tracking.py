@@ -138,11 +138,15 @@ class Tracking:
     @_translating_errors
     def finish_run(self, run_id: str, version: int | None, decision: str, explanation: str) -> None:
         if version is not None:
-            self.client.set_model_version_tag(self.name, str(version), _DECISION_TAG, decision)
-            self.client.update_model_version(self.name, str(version), explanation[:5000])
+            self.tag_version(version, decision, explanation)
         self.client.set_tag(run_id, "liftgate.reasons", explanation[:5000])
         self.client.set_terminated(run_id, "FAILED" if decision == "blocked" else "FINISHED")
         self.client.set_tag(run_id, _DECISION_TAG, decision)
+
+    @_translating_errors
+    def tag_version(self, version: int, state: str, explanation: str) -> None:
+        self.client.set_model_version_tag(self.name, str(version), _DECISION_TAG, state)
+        self.client.update_model_version(self.name, str(version), explanation[:5000])
 
     @_translating_errors
     def is_finished(self, run_id: str) -> bool:

@@ -74,8 +74,9 @@ NAMES = {
     "Ledger": "format name store entries",
     "Entry": """
         format action version champion reasons time by run_id fingerprint champion_lost data_hash challenger
-        spending last_run fallback running
+        spending last_run fallback running estimand provisional
     """,
+    "Estimand": "outcome lower_is_better arms",
     "AverageEffects": "uplift baseline sign sends",
     "AlphaSpending": "attempt spent tried sample settings changed_share",
     "LastRun": "rows doubted_at",
@@ -86,7 +87,7 @@ NAMES = {
     # summary.json, and verdict.json in MLflow
     "Summary": """
         format name run_id time decision reasons next_step version champion previous_champion data_hash
-        counts notices checks gate evidence evaluation
+        counts notices checks gate evidence evaluation tried reviewed by_hand
     """,
     "Finding": "name status message remedy waived waits table",
     "Decision": """
