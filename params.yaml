@@ -184,8 +184,19 @@ report:
 notify:
   # Prefect notification blocks to tell, each as `type/name`, such as `slack-webhook/growth`.
   blocks: []
-  # What to tell them of. `stuck`: the champion cannot be compared. `silent`: no new data has come.
-  events: [promoted, awaiting_approval, retired, stuck, blocked, crashed, silent]
+  # What to tell them of: see Notifications in the operations guide.
+  events:
+    - promoted
+    - awaiting_approval
+    - retired
+    - stuck
+    - blocked
+    - crashed
+    - silent
+    - doubted
+    - held
+    - question
+    - restored
   # How many days without new data count as silence.
   silent_days: 45
 

@@ -8,9 +8,11 @@ pytestmark = pytest.mark.servers
 
 def test_deleting_an_export_takes_its_champion_out_of_use(project):
     before = scores(project)
-    add_month(project, 2, month(2, 8000))
+    add_month(project, 2, month(2, 12_000))
+    edit_params(project, outcomes={"model": "additive"})
     assert run(project)["champion"] == 2
     (project / "data/month-02.csv").unlink()
+    edit_params(project, outcomes={"model": "linear"})
     found = run(project)
     assert (found["decision"], found["champion"], alias(project)) == ("unchanged", 1, 1)
     assert "deleted or corrected" in found["reasons"][0]

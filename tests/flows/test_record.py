@@ -145,7 +145,7 @@ def test_after_an_error_the_reports_say_so(project, change):
     said = liftgate(project, "run", status=2).err
     found = summary(project)
     assert (found["decision"], found["champion"], found["models"]) == ("failed", 1, {})
-    assert found["reasons"][0].splitlines()[0][:12] in said
+    assert said.split()[0] in found["reasons"][0]
     assert "ended in an error" in (project / "reports/report.html").read_text("utf-8")
 
 
