@@ -143,7 +143,7 @@ def _differences(scores: Floats, by_arm: Floats) -> Floats:
 NAME = "assignment.balance"
 _USUAL_LIMIT, _WIDEST_LIMIT = 0.1, 0.25  # standard deviations: Austin's (2009) and Rubin's (2001) limits
 BEYOND_LUCK = 1e-6  # a p-value that no unlucky draw explains
-DOUBT_LEVEL = 0.01  # at most this share of sound trials is asked about a feature
+DOUBT_LEVEL = 0.02  # at most this share of sound trials is asked about a feature
 _SLIGHT = 0.05  # standard deviations, half the usual limit: only a very large trial can see so little
 
 

@@ -1,5 +1,6 @@
 """data.drift: whether today's features still look like those that the champion was trained on."""
 
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,8 @@ NAME = "data.drift"
 PSI_LIMIT = 0.1
 _SAMPLE = 50_000
 _MOST_LEVELS = 30
+_LEAST_ROWS = 30  # fewer may all lack a value, or share one, by chance
+_CONTINUOUS = 8  # decile edges: with as many, no one value was common in training
 _QUANTILES = np.arange(1, 10) / 10
 
 
@@ -68,13 +71,10 @@ def check_drift(profile: Profile | None, frame: pd.DataFrame) -> Finding:
     if profile is None:
         return untestable(NAME, "There is no champion whose training data could be compared with.")
     sample = frame.iloc[sample_rows(len(frame), _SAMPLE)]
-    headers = {header_key(str(name)): name for name in frame.columns}
-    compared = []
-    for feature in profile.features if len(frame) else ():
-        header = feature.name if feature.name in frame.columns else headers.get(header_key(feature.name))
-        if header is not None:
-            now = feature.count(sample[header])
-            compared.append((*_shift(np.array(feature.counts), np.array(now)), feature.name))
+    compared = [
+        (*_shift(np.array(feature.counts), np.array(feature.count(values))), feature.name)
+        for feature, values in _columns(profile, sample)
+    ]
     if not compared:
         return untestable(NAME, "There are no rows with the champion's features.")
     compared.sort(reverse=True)
@@ -94,6 +94,31 @@ def check_drift(profile: Profile | None, frame: pd.DataFrame) -> Finding:
         remedy="Look for a change of units or coding in the export. If the customers have changed, retrain.",
         table=tuple(table),
     )
+
+
+def lost_shares(profile: Profile, frame: pd.DataFrame, unseen: Mapping[str, float]) -> dict[str, float]:
+    """By feature, the share of rows without a usable value, beyond that in training.
+
+    `unseen` gives the shares with a level that the model did not learn. A number that once varied freely and
+    now has one value, as after a gap was filled with 0, counts as lost.
+    """
+    lost = {}
+    for feature, values in _columns(profile, frame) if len(frame) >= _LEAST_ROWS else ():
+        then, now = (np.array(counts) / sum(counts) for counts in (feature.counts, feature.count(values)))
+        known = values.dropna()
+        if len(feature.edges) >= _CONTINUOUS and len(known) >= _LEAST_ROWS and known.nunique() == 1:
+            now[-1] = 1
+        pooled = max(unseen.get(feature.name, 0) - then[-2], 0) if feature.type == "category" else 0
+        lost[feature.name] = float(max(now[-1] - then[-1], 0) + pooled)
+    return lost
+
+
+def _columns(profile: Profile, frame: pd.DataFrame) -> Iterator[tuple[Histogram, pd.Series]]:
+    headers = {header_key(str(name)): name for name in frame.columns}
+    for feature in profile.features if len(frame) else ():
+        header = feature.name if feature.name in frame.columns else headers.get(header_key(feature.name))
+        if header is not None:
+            yield feature, frame[header]
 
 
 def _histogram(column: Column, values: pd.Series) -> Histogram:

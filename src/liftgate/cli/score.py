@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 )
 @click.option("--campaign", metavar="NAME", help="Seeds the lots of --explore. Today's date unless given.")
 @click.option("--version", metavar="V", type=int, help="Score with this version in place of the champion.")
+@click.option("--force", is_flag=True, help="Score even if features that the model relies on are empty.")
 @reading_options
 def score(file: Path, out: Path, **options: Any) -> None:
     """Score the units in FILE and choose whom to treat.

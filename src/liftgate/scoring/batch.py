@@ -16,6 +16,7 @@ from liftgate.params.targeting import TargetingParams
 from liftgate.policy.policy import Policy
 from liftgate.project import Project
 from liftgate.registry.champion import load_scorer
+from liftgate.scoring.feed import refuse_broken_feed
 from liftgate.scoring.manifest import FileRecord, Manifest, Options, digest, manifest_path
 from liftgate.scoring.scan import MapParts, scan_file
 from liftgate.scoring.summary import Totals, notices
@@ -32,6 +33,7 @@ def score_file(
     explore: float | None = None,
     campaign: str | None = None,
     today: date | None = None,
+    force: bool = False,
     map_parts: MapParts | None = None,
     **options: Any,
 ) -> Manifest:
@@ -46,6 +48,8 @@ def score_file(
         scorer.model, params, running=scorer.running, explore=explore, campaign=campaign, today=today
     )
     scanned = scan_file(policy, source, reading, map_parts)
+    if not force:
+        refuse_broken_feed(policy, scanned)
     with ThreadPoolExecutor(1) as pool:
         source_digest = pool.submit(digest, source)
         scores = policy.decide(scanned.units)
