@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from liftgate.causal.nuisance import cross_fit_nuisance
 from liftgate.causal.propensity import Propensity, estimate_propensity
 from liftgate.causal.training import TrainingSet
 from liftgate.checks import sensitivity
+from liftgate.checks.campaigns import review_campaigns
 from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.results import Findings, untestable, with_waivers
 from liftgate.checks.suite import check_assumptions, check_data, check_weights
@@ -46,13 +48,19 @@ def check(
         raise InputError("Pass the edge list as a DataFrame: check(data, edges=frame).")
     findings = check_data(data, params)
     quarantined = rows_to_quarantine(data, params)
+    held = np.zeros(len(data), dtype=bool)
     if failed := [finding.name for finding in findings if finding.status == "fail"]:
         findings += [untestable(name, f"Not run, because {listing(failed)} failed.") for name in _LATER]
     else:
         kept = data.take(~quarantined) if quarantined.any() else data
-        findings += check_design(kept, params, edges, int(repeats_to_quarantine(data, params).sum()), seed)
-        findings.append(check_drift(profile, kept.frame))
-    return Findings(tuple(sorted(findings, key=lambda found: CHECK_NAMES.index(found.name))), quarantined)
+        review = review_campaigns(Survey(kept), params)
+        held[~quarantined], kept = review.held, review.rest.data
+        repeats = int(repeats_to_quarantine(data, params).sum())
+        findings += check_design(kept, params, edges, repeats, seed, review.rest)
+        findings += [review.finding, check_drift(profile, kept.frame)]
+    return Findings(
+        tuple(sorted(findings, key=lambda found: CHECK_NAMES.index(found.name))), quarantined, held
+    )
 
 
 def check_design(
@@ -61,9 +69,10 @@ def check_design(
     edges: pd.DataFrame | None = None,
     quarantined: int = 0,
     seed: int = 0,
+    survey: Survey | None = None,
 ) -> list[Finding]:
     """The assumptions and the overlap, on one survey of the features. Checking a trial fits no model."""
-    survey = Survey(data)
+    survey = survey or Survey(data)
     findings = check_assumptions(data, params, edges, quarantined, survey)
     known = data.randomized
     return findings + check_overlap(

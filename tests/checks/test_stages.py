@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checked import alarms
-from projects import edit_params, month, new_project
+from projects import ROLES, edit_params, month, new_project
 
 from liftgate.errors import BlockedError
 from liftgate.pipeline.steps import run_step
@@ -50,3 +50,13 @@ def test_an_expectation_reads_a_column_that_is_no_feature(tmp_path):
     new_project(tmp_path, frame, checks={"expectations": [adult, rule]})
     with pytest.raises(BlockedError, match=r"^Blocked: 1,000 of 1,000 rows do not meet \w+\(column='source'"):
         through_assumptions(tmp_path)
+
+
+def test_the_rows_of_an_odd_campaign_reach_no_later_stage(tmp_path):
+    waves = [month(number, 1_000).assign(wave=f"wave {number}") for number in (1, 2, 3)]
+    waves[2]["purchased"] = 0
+    new_project(tmp_path, pd.concat(waves), roles=(*ROLES, "--campaign", "wave"))
+    assert alarms(through_assumptions(tmp_path).findings("assumptions")) == {"data.campaigns": "warn"}
+    later = Workspace(Project.at(tmp_path))
+    assert len(later.held) == 1_000
+    assert set(later.training.data.frame["wave"]) == {"wave 1", "wave 2"}

@@ -30,6 +30,7 @@ _LOW_SEASON = 1 / 2  # of the usual rate of events, or of the usual strength of 
 _FAR_TOO_FEW = 1 / 5  # of the lowest sound campaign's rate; squared if only one campaign says what is usual
 _GONE = 1 / 4  # of a relation's usual strength; with less left, a campaign sides against the past
 _CLEAR, _LIKELY = 4.0, 2.4  # standard errors: one-sided levels of 0.003% and 0.8%
+_SECOND = 1 / 3  # of an odd campaign's information; less may be the tail of the same export
 _SAME_SPLIT = 0.02  # teams round their splits, and lose a few rows
 _VOUCHED = 2.5  # log-likelihood ratio, 12 to 1, at which the outcomes vouch for the arms' labels
 
@@ -37,7 +38,8 @@ _VOUCHED = 2.5  # log-likelihood ratio, 12 to 1, at which the outcomes vouch for
 @dataclass(frozen=True)
 class Review:
     finding: Finding
-    held: Mask  # by row; `data.without(held)` is the rest
+    held: Mask  # by row
+    rest: Survey  # of the other rows, for the other checks
 
 
 @dataclass(frozen=True)
@@ -68,21 +70,24 @@ class _Campaigns:
         return log(len(self) / _LEVEL)
 
 
-def review_campaigns(data: Experiment, params: ChecksParams, survey: Survey | None = None) -> Review:
+def review_campaigns(survey: Survey, params: ChecksParams) -> Review:
     """Test ripeness, events, the split and the direction of the effect. It depends on the table alone."""
+    data = survey.data
     nothing = np.zeros(len(data), dtype=bool)
     codes, names = data.clock.in_sequence()
     if np.count_nonzero(np.bincount(codes)) < 2:
-        return Review(untestable(NAME, "There is one campaign, and none to compare it with."), nothing)
+        return Review(
+            untestable(NAME, "There is one campaign, and none to compare it with."), nothing, survey
+        )
     if len(names) > MOST_CAMPAIGNS:
         reason = f"There are over {MOST_CAMPAIGNS} campaigns, and no date by which to group them."
-        return Review(untestable(NAME, reason), nothing)
+        return Review(untestable(NAME, reason), nothing, survey)
     campaigns = _Campaigns(codes, names, _rows_per_draw(data, codes, len(names)))
     campaigns.doubts.update(_without_events(data, campaigns))
     unripe, age = unripe_stretch(data, campaigns.sound[codes], float(campaigns.rows_per_draw.max()))
     campaigns.doubts.update(_short_of_events(data, campaigns, campaigns.sound[codes] & ~unripe))
     ripe = campaigns.sound[codes] & ~unripe
-    relations = Relations.of(survey or Survey(data), codes, campaigns.rows_per_draw, ripe)
+    relations = Relations.of(survey, codes, campaigns.rows_per_draw, ripe)
     campaigns.doubts.update(_unrelated(campaigns, relations))
     if data.randomized:  # otherwise the split and the raw effect follow whoever chose the arms
         campaigns.doubts.update(_swapped(data, campaigns, relations))
@@ -90,10 +95,12 @@ def review_campaigns(data: Experiment, params: ChecksParams, survey: Survey | No
     held = unripe | ~campaigns.sound[codes]
     if not held.any() or held.all():  # if all are odd, the plan is wrong, which assignment.ratio reports
         return Review(
-            passed(NAME, f"None of the {len(names):,} campaigns is at odds with the others."), nothing
+            passed(NAME, f"None of the {len(names):,} campaigns is at odds with the others."), nothing, survey
         )
     finding = _finding(data, campaigns, unripe, age, params.waive.get(NAME))
-    return Review(finding, nothing if finding.waived else held)
+    if finding.waived:
+        return Review(finding, nothing, survey)
+    return Review(finding, held, Survey(data.without(held)))
 
 
 def _finding(data: Experiment, campaigns: _Campaigns, unripe: Mask, age: int, waived: str | None) -> Finding:
@@ -254,7 +261,7 @@ def _mirrored(campaigns: _Campaigns, relations: Relations) -> dict[int, _Doubt]:
             waiting = [code]
         elif not waiting:
             past[code] = True
-        elif found.strength < _GONE and found.z_below(1) > _LIKELY:
+        elif _agrees(found, relations.effect(past, waiting[:1])):
             odd.pop()
             past[:] = False  # a real change, after which the old campaigns predict nothing
             past[[*waiting, code]], waiting = True, []
@@ -263,6 +270,11 @@ def _mirrored(campaigns: _Campaigns, relations: Relations) -> dict[int, _Doubt]:
         else:
             waiting.append(code)
     return dict.fromkeys(odd, _Doubt("mirror", seen))
+
+
+def _agrees(second: Prediction, first: Prediction) -> bool:
+    weighty = second.expected > _SECOND * first.expected
+    return weighty and second.strength < _GONE and second.z_below(1) > _LIKELY
 
 
 def _backwards(found: Prediction) -> bool:

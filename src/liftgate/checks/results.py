@@ -23,6 +23,7 @@ class Findings:
 
     findings: tuple[Finding, ...]
     quarantined: NDArray[np.bool_] = field(compare=False)  # by row: `data.take(~quarantined)` is the rest
+    held: NDArray[np.bool_] = field(compare=False)  # by row, of odd campaigns: see `data.without(held)`
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

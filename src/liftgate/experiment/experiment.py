@@ -209,6 +209,14 @@ class Experiment:
         frame, w, y = self.frame.iloc[rows], self.w[rows], self.y[rows]
         return self._replace(frame=frame, w=w, y=y, campaign_size=self.campaign_size, **owners)
 
+    def without(self, rows: NDArray[np.bool_]) -> Self:
+        """As if these rows had never arrived. Unlike `take`, it finds the arms, time and design afresh."""
+        if not rows.any():
+            return self
+        frame, y = self.frame[~rows], self.y[~rows]
+        w, arms = number_arms(frame[self.roles.treatment], self.arms[0])
+        return self._replace(frame=frame, w=w, arms=arms, y=y, binary=_is_binary(y))
+
     def with_features(
         self,
         features: Iterable[Feature],

@@ -16,6 +16,7 @@ CHECK_NAMES = (
     "data.features",
     "data.expectations",
     "data.leakage",
+    "data.campaigns",
     "data.drift",
     "sutva.units",
     "sutva.versions",

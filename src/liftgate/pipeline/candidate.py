@@ -92,7 +92,7 @@ class Candidate:
         work = self.work
         counts = dict(work.notes.counts)
         if self.blocked_at != "validate":
-            counts["quarantined"] = len(work.quarantined)
+            counts |= {"quarantined": len(work.quarantined), "held": len(work.held)}
         return Summary(
             name=work.params.name,
             data_hash=self.data_hash,

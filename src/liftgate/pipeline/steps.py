@@ -15,7 +15,9 @@ from liftgate.causal.model import UpliftModel
 from liftgate.causal.outcomes import fit_outcomes
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.stack import fit_stack
+from liftgate.checks.campaigns import review_campaigns
 from liftgate.checks.suite import check_assumptions, check_data
+from liftgate.checks.survey import Survey
 from liftgate.checks.sutva import repeats_to_quarantine, rows_to_quarantine
 from liftgate.diagnostics import check_overlap
 from liftgate.errors import BlockedError, InputError, listing
@@ -53,15 +55,19 @@ def validate(work: Workspace) -> None:
 
 def assumptions(work: Workspace) -> None:
     conflicts = rows_to_quarantine(work.table, work.params.checks)
+    kept = work.table.take(~conflicts) if conflicts.any() else work.table
+    review = review_campaigns(Survey(kept), work.params.checks)
     with replacing(work.path("quarantine")) as folder:
         folder.mkdir()
+        np.save(folder / "held.npy", np.flatnonzero(review.held))
         np.save(folder / "rows.npy", np.flatnonzero(conflicts))
         if conflicts.any():
             rows = pa.Table.from_pandas(work.table.frame[conflicts], preserve_index=False)
             write_csv([rows], folder / "quarantined.csv")
     repeats = int(repeats_to_quarantine(work.table, work.params.checks).sum())
-    findings = check_assumptions(work.data, work.params.checks, _edges(work), quarantined=repeats)
-    _conclude(work, "assumptions", findings)
+    findings = check_assumptions(review.rest.data, work.params.checks, _edges(work), repeats, review.rest)
+    _conclude(work, "assumptions", [review.finding, *findings])
+    work.data = review.rest.data  # with its design, which the next stages would otherwise find again
 
 
 def propensity(work: Workspace) -> None:

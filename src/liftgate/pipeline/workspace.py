@@ -82,8 +82,10 @@ class Workspace:
         return as_experiment(frame, self.params.data, self.params.holdout.key)
 
     def without_quarantined(self, data: Experiment) -> Experiment:
+        """Without the rows of repeated units, nor those of held campaigns."""
         dropped = self.quarantined
-        return data.take(np.delete(np.arange(len(data)), dropped)) if len(dropped) else data
+        kept = data.take(np.delete(np.arange(len(data)), dropped)) if len(dropped) else data
+        return kept.without(np.isin(np.arange(len(kept)), self.held)) if len(self.held) else kept
 
     @cached_property
     def table(self) -> Experiment:
@@ -96,6 +98,11 @@ class Workspace:
     @cached_property
     def quarantined(self) -> NDArray[np.intp]:
         return np.asarray(np.load(self.path("quarantine/rows.npy")))
+
+    @cached_property
+    def held(self) -> NDArray[np.intp]:
+        """The rows of odd campaigns, as places among those that are not quarantined."""
+        return np.asarray(np.load(self.path("quarantine/held.npy")))
 
     @cached_property
     def data(self) -> Experiment:

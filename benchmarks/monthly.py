@@ -1,5 +1,8 @@
 """A year of monthly campaigns, sound in several ways, and the faults that an export can have."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -18,7 +21,9 @@ SOUND = (
 )
 
 
-def year(rows, seed=0, world="stable", *, months=12, treated=0.5, days=1):
+def year(
+    rows: int, seed: int = 0, world: str = "stable", *, months: int = 12, treated: float = 0.5, days: int = 1
+) -> pd.DataFrame:
     """The base rate is 0.3 + 0.08 × habit, and the effect 0.02 + 0.06 × taste, unless `world` differs."""
     random = np.random.default_rng([seed, rows])
     month = np.repeat(np.arange(months), rows)
@@ -41,22 +46,22 @@ def year(rows, seed=0, world="stable", *, months=12, treated=0.5, days=1):
     return frame.assign(chance=chance) if world == "explored" else frame
 
 
-def spoiled(frame, fault, months=(11,), seed=0):
+def spoiled(frame: pd.DataFrame, fault: str, months: Sequence[int] = (11,), seed: int = 0) -> pd.DataFrame:
     random, rows = np.random.default_rng(seed), frame.month.isin(months)
     if fault == "swapped":
         return frame.assign(w=frame.w.mask(rows, 1 - frame.w))
     age = (frame.day.max() - frame.day).dt.days
-    y = {
+    outcomes: dict[str, Callable[[], pd.Series]] = {
         "empty": lambda: frame.y.mask(rows, 0),
         "few": lambda: frame.y.mask(rows & (random.random(len(frame)) < 0.9), 0),
         "wrong join": lambda: frame.y.mask(rows, random.permutation(frame.y)),
         "unripe": lambda: frame.y * (random.uniform(0, 60, len(frame)) <= age),  # events take up to 60 days
-    }[fault]()
-    return frame.assign(y=y)
+    }
+    return frame.assign(y=outcomes[fault]())
 
 
-def experiment(frame, **roles):
-    usual = {
+def experiment(frame: pd.DataFrame, **roles: Any) -> Experiment:
+    usual: dict[str, Any] = {
         "id": "id",
         "date": "day",
         "features": FEATURES,
