@@ -2,7 +2,12 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-servers lint benchmarks
+# On Linux, XGBoost's build without GPU support saves hundreds of megabytes. Both builds fill the same folder.
+GPU_PACKAGES := xgboost nvidia-nccl-cu12 nvidia-nccl-cu13
+SMALL_XGBOOST := $(if $(filter Linux,$(shell uname)),--group small-xgboost $(GPU_PACKAGES:%=--no-install-package %))
+SYNC := .tools/bin/uv sync --frozen --all-extras $(SMALL_XGBOOST)
+
+.PHONY: run test test-servers lint floors benchmarks
 
 run: .venv/.installed
 	.venv/bin/liftgate run
@@ -19,12 +24,18 @@ lint: .venv/.installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# The lowest versions that pyproject.toml allows must train, promote, score, serve and rerun.
+floors: .tools/bin/uv
+	.tools/bin/uv venv --quiet --clear --no-config --python $(PYTHON) build/floors
+	.tools/bin/uv pip install --quiet --no-config --python build/floors --resolution lowest-direct --editable .
+	build/floors/bin/python tests/floors.py
+
 benchmarks: .venv/.installed
-	.tools/bin/uv sync --frozen --all-extras --group peers
+	$(SYNC) --group peers
 	.venv/bin/python -m benchmarks
 
 .venv/.installed: pyproject.toml uv.lock .tools/bin/uv
-	.tools/bin/uv sync --frozen --all-extras --inexact
+	$(SYNC) --inexact
 	touch $@
 
 .tools/bin/uv:
