@@ -16,43 +16,15 @@ from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origi
 import numpy as np
 from pydantic import BaseModel
 
-from liftgate.errors import InputError, LiftgateError, listing
+from liftgate.errors import InputError, LiftgateError
 from liftgate.io.files import read_json, replacing, write_json
 from liftgate.migrations import current_format, migrate
+from liftgate.storage.estimators import load_estimators, save_estimators
 from liftgate.storage.names import stored_names
 
 STRUCTURE, ARRAYS, ESTIMATORS = "model.json", "arrays.npz", "estimators.skops"
 
 Thing = TypeVar("Thing")
-
-# The inner workings of common estimators, which skops does not vouch for itself.
-_USUAL_PARTS = (
-    "numpy.dtype",
-    "sklearn._loss._loss.CyHalfBinomialLoss",
-    "sklearn._loss._loss.CyHalfSquaredError",
-    "sklearn._loss.link.IdentityLink",
-    "sklearn._loss.link.Interval",
-    "sklearn._loss.link.LogitLink",
-    "sklearn._loss.loss.HalfBinomialLoss",
-    "sklearn._loss.loss.HalfSquaredError",
-    "sklearn._loss.loss.HalfTweedieLossIdentity",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
-    "sklearn.gaussian_process.kernels.ConstantKernel",
-    "sklearn.gaussian_process.kernels.Product",
-    "sklearn.gaussian_process.kernels.RBF",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.tree._tree.Tree",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-    "xgboost.sklearn.XGBRegressor",
-)
 
 
 def save(thing: object, folder: Path) -> None:
@@ -70,9 +42,7 @@ def write(thing: object, folder: Path) -> None:
     joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in sorted(files.arrays.items())}
     np.savez(folder / ARRAYS, **joined)
     if files.estimators:
-        import skops.io
-
-        skops.io.dump(files.estimators, folder / ESTIMATORS, compression=zipfile.ZIP_DEFLATED)
+        save_estimators(files.estimators, folder / ESTIMATORS)
 
 
 def load(kind: type[Thing], folder: Path, trusted: Sequence[str] = ()) -> Thing:
@@ -83,7 +53,7 @@ def load(kind: type[Thing], folder: Path, trusted: Sequence[str] = ()) -> Thing:
         stored = migrate("model", read_json(folder / STRUCTURE), f"The model in {folder}")
         with np.load(folder / ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
-        estimators = _load_estimators(folder / ESTIMATORS, trusted) if (folder / ESTIMATORS).exists() else []
+        estimators = load_estimators(folder / ESTIMATORS, trusted) if (folder / ESTIMATORS).exists() else []
         thing: Thing = _Reader(arrays, estimators).decode(stored["content"], kind)
     return thing
 
@@ -184,15 +154,3 @@ def _fields(kind: type) -> dict[str, _Field]:
     hints, keys = get_type_hints(kind), stored_names(kind.__name__)
     names = [field.name for field in dataclasses.fields(kind)]
     return {keys.get(name, name): _Field(name, hints[name]) for name in names}
-
-
-def _load_estimators(path: Path, trusted: Sequence[str]) -> list[Any]:
-    import skops.io
-
-    needed = skops.io.get_untrusted_types(file=path)
-    if unknown := [name for name in needed if name not in (*_USUAL_PARTS, *trusted)]:
-        raise InputError(
-            f"The model in {path.parent} holds an estimator that needs {listing(unknown)}, and loading "
-            "a type runs its code.\nIf you trust them, name them: UpliftModel.load(folder, trusted=[...])."
-        )
-    return list(skops.io.load(path, trusted=needed))

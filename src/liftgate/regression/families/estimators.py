@@ -8,13 +8,16 @@ import numpy as np
 
 from liftgate.errors import InputError
 from liftgate.params.model import Base
+from liftgate.regression.arrays import Floats
 from liftgate.regression.basis import Basis
+from liftgate.regression.portable import Portable, is_portable, state_of
 from liftgate.regression.predictor import Fitted, Predictor
 from liftgate.regression.regressor import FoldFits, Folds
 from liftgate.regression.sample import Sample
 from liftgate.seeds import derive_seed
 
 _EQUAL_WEIGHTS = 1e-9  # a range of weights, whose mean is 1, that is only rounding
+_CHECKED_ROWS = 100  # an option that changes the formula changes it for nearly every row
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,14 @@ class SklearnRegressor:
 
     def fit(self, folds: Folds) -> FoldFits:
         estimator, basis = _unfitted(self.base, folds.logit), folds.features.basis
-        return folds.fit_each(
-            lambda fold, train: _fit_clone(train, basis, estimator, derive_seed(folds.seed, fold))
-        )
+
+        def fit_fold(fold: int, train: Sample) -> Predictor:
+            predictor = _fit_clone(train, basis, estimator, derive_seed(folds.seed, fold))
+            for fitted in predictor.estimators if isinstance(self.base.estimator, str) else ():
+                _require_portable(fitted.estimator, fitted.inputs(train.values[:, :_CHECKED_ROWS]))
+            return predictor
+
+        return folds.fit_each(fit_fold)
 
 
 def _unfitted(base: Base, logit: bool) -> Any:
@@ -49,7 +57,22 @@ def _unfitted(base: Base, logit: bool) -> Any:
             f"{name} gives labels, and probabilities are needed. "
             "Use a classifier that has predict_proba, or a regressor."
         )
+    if isinstance(base.estimator, str) and not is_portable(name):
+        raise InputError(
+            f"A champion must open after scikit-learn is upgraded, and {name} cannot be stored so.\n"
+            "Name a tree, a forest, boosting, a linear model or an MLP, or use the family kernel."
+        )
     return estimator
+
+
+def _require_portable(estimator: Any, inputs: Floats) -> None:
+    has_classes = hasattr(estimator, "predict_proba")
+    own = estimator.predict_proba(inputs)[:, 1] if has_classes else estimator.predict(inputs)
+    if not np.allclose(Portable(state_of(estimator)).predict(inputs), own, rtol=1e-6):
+        raise InputError(
+            f"With these options, {type(estimator).__name__} cannot be stored so that it opens after "
+            "scikit-learn is upgraded. Use its default loss and no categorical_features."
+        )
 
 
 def _fit_clone(sample: Sample, basis: Basis, unfitted: Any, seed: int) -> Predictor:
