@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from liftgate.errors import InputError
 from liftgate.experiment.clock import machine_day
 from liftgate.experiment.exports import Arrival, Export, Exports
+from liftgate.io.access import guard
 from liftgate.io.files import read_json, remove, replacing, write_json
 from liftgate.io.read import open_table, read_table
 from liftgate.io.sources import find_files, is_gzip, parquet_parts, require_outside, table_names
@@ -26,6 +27,10 @@ from liftgate.project import Project
 DATA, EDGES = "data", "edges"
 WRITTEN = "written.json"
 _PARQUET_FOLDER = ".parquet.d"  # marks a folder that is one table, apart from folders that hold tables
+# The project's folders that come to hold rows, values for single rows, or hashes of units.
+_WITH_ROWS = (
+    "artifacts", ".dvc/cache", ".dvc/tmp", ".liftgate/promoted-data", ".liftgate/registry/models", "mlruns"
+)  # fmt: skip
 
 
 class Written(BaseModel):
@@ -68,8 +73,9 @@ def tables_in(folder: Path) -> list[Path]:
 def link_inputs(project: Project) -> None:
     """DVC cannot depend on a glob or an installed package, but it does hash what a link points to."""
     _adopt_last_snapshot(project)
-    inputs = project.artifacts / "inputs"
-    _link_all(inputs / "data", source_files(project), project)
+    inputs, sources = project.artifacts / "inputs", source_files(project)
+    _guard_rows(project, sources.values())
+    _link_all(inputs / "data", sources, project)
     _link_all(inputs / "code", watched_files(), project)
     _link_all(inputs / "params", {"current": project.params_file}, project)
 
@@ -78,6 +84,7 @@ def take_snapshot(project: Project) -> None:
     links, snapshot = project.artifacts / "inputs" / "data", project.artifacts / "snapshot"
     files = [path for path in links.rglob("*") if path.is_file()]
     days = {name: _day_written(table) for name, table in _data_tables(links).items()}
+    _guard_rows(project, files)
     with replacing(snapshot) as partial:
         for file in files:
             copy = partial / file.relative_to(links)
@@ -90,6 +97,13 @@ def record_exports(project: Project) -> None:
     """Record a new project's files where they lie, before a copy or a clone can change their times."""
     tables = {_snapshot_name(DATA, name, table): table for name, table in _tables(project, DATA).items()}
     _record(project, tables, {name: _day_written(table) for name, table in tables.items()})
+
+
+def _guard_rows(project: Project, sources: Collection[Path]) -> None:
+    """By folder, since DVC and MLflow choose the modes of the files that they write."""
+    for name in _WITH_ROWS:
+        (project.root / name).mkdir(parents=True, exist_ok=True)
+        guard(project.root / name, sources)
 
 
 def _record(

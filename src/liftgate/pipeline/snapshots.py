@@ -14,6 +14,7 @@ from dvc_data.hashfile.transfer import transfer
 
 from liftgate.errors import InputError, LiftgateError, OutageError
 from liftgate.pipeline.graph import open_repo
+from liftgate.pipeline.upgrade import stage_called
 from liftgate.project import Project
 
 
@@ -24,7 +25,7 @@ def keep_snapshot(project: Project, data_hash: str) -> None:
 
 
 def push_snapshot(project: Project, data_hash: str, run_id: str, receipt: str) -> None:
-    """Send a run's data and receipt to the default remote, if there is one: any clone can then rerun it."""
+    """Send a run's data, outputs and receipt to the default remote, if any, for `rerun` and `dvc pull`."""
     with open_repo(project) as repo, _remote(repo) as remote:
         if remote is None:
             return
@@ -32,6 +33,10 @@ def push_snapshot(project: Project, data_hash: str, run_id: str, receipt: str) -
             raise OutageError(
                 f"The DVC remote {remote.name!r} did not take the data. Check it with `dvc push`."
             )
+        for stage in repo.index.stages:
+            for out in stage.outs if stage_called(getattr(stage, "cmd", None)) else ():
+                if out.use_cache and out.can_push and out.hash_info and out.hash_info.value != data_hash:
+                    _copy(repo.cache.local, remote.odb, out.hash_info.value)
         path = _receipt_path(remote, run_id)
         remote.fs.makedirs(remote.fs.parent(path), exist_ok=True)
         remote.fs.pipe_file(f"{path}.tmp", receipt.encode())
@@ -50,6 +55,8 @@ def restore_snapshot(project: Project, data_hash: str, target: Path) -> str:
     with open_repo(project) as repo:
         cache = repo.cache.local
         if not _holds(cache, data_hash) and not _copy(_kept(project, repo), cache, data_hash):
+            # A clone cannot tell who may read the data.
+            (project.root / ".dvc/cache").mkdir(mode=0o700, exist_ok=True)
             with _remote(repo) as remote:
                 if remote is None or not _copy(remote.odb, cache, data_hash):
                     raise InputError(
@@ -65,9 +72,10 @@ def _kept(project: Project, repo: Any) -> Any:
 
 
 def _holds(store: Any, data_hash: str) -> bool:
-    return bool(store.exists(data_hash)) and all(
-        store.exists(file.value) for _, _, file in load(store, HashInfo("md5", data_hash))
-    )
+    if not store.exists(data_hash):
+        return False
+    found = HashInfo("md5", data_hash)
+    return not found.isdir or all(store.exists(file.value) for _, _, file in load(store, found))
 
 
 def _copy(source: Any, target: Any, data_hash: str) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 
 from liftgate.errors import InputError, OutageError
 from liftgate.experiment.clock import machine_day
+from liftgate.io.access import guard
 from liftgate.io.files import replacing, write_json
-from liftgate.io.sources import find_files
+from liftgate.io.sources import find_files, parquet_parts
 from liftgate.params.data import Reading
 from liftgate.params.load import parse
 from liftgate.params.targeting import TargetingParams
@@ -56,6 +57,8 @@ def score_file(
         totals = Totals.of(scores)
         try:
             with replacing(target) as partial:
+                partial.touch()
+                guard(partial, parquet_parts(source) if source.is_dir() else [source])
                 write_scores(scores, partial)
                 manifest = Manifest(
                     today=today,
