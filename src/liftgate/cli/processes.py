@@ -51,9 +51,17 @@ class Child:
 
 @contextmanager
 def owned(
-    name: str, *command: str, log: Path | None = None, env: Mapping[str, str] | None = None, grace: float = 5
+    name: str,
+    *command: str,
+    log: Path | None = None,
+    env: Mapping[str, str | None] | None = None,
+    grace: float = 5,
 ) -> Iterator[Child]:
-    """Run a Python module with its arguments. On leaving, it gets `grace` seconds to stop by itself."""
+    """Run a Python module with its arguments. On leaving, it gets `grace` seconds to stop by itself.
+
+    In `env`, None withholds a variable.
+    """
+    variables = {**os.environ, **(env or {})}
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") if log else nullcontext() as output:
@@ -62,7 +70,7 @@ def owned(
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env={**os.environ, **(env or {})},
+            env={key: value for key, value in variables.items() if value is not None},
             start_new_session=True,
         )
     with process:

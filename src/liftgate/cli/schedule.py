@@ -4,6 +4,7 @@ import click
 
 from liftgate.errors import InputError
 
+_CRON_FIELDS = 5
 _STOP_SECONDS = 15  # for Prefect to pause the schedule and mark a run in progress
 
 
@@ -39,6 +40,11 @@ def _require_valid(cron: str, timezone: str) -> None:
 
     if timezone not in available_timezones():
         raise InputError(f"There is no time zone {timezone!r}. Give one such as UTC or Europe/Paris.")
+    if len(cron.split()) > _CRON_FIELDS:
+        raise InputError(
+            f"{cron!r} has more than five fields, and tools disagree on which is the second.\n"
+            "Give minute, hour, day, month and weekday: '0 3 * * 1'."
+        )
     try:
         CronSchedule(cron=cron)
     except ValueError:

@@ -95,7 +95,8 @@ def from_the_terminal() -> Iterator[None]:
     except httpx.HTTPError as error:
         raise OutageError(
             f"Prefect's server is not available ({type(error).__name__}).\n"
-            "Check the disk's free space. If PREFECT_API_URL is set, check that server, or unset it."
+            "Check the disk's free space. If PREFECT_API_URL or Prefect's profile names a server, "
+            "check that server, or unset it."
         ) from error
     finally:
         for worker in (APILogWorker, EventsWorker):

@@ -1,7 +1,7 @@
 # For teams with Prefect workers: fill in the folder and the pool, then run `prefect deploy --all`.
 # The worker needs liftgate installed, and this project's folder on a disk that lasts between runs.
 deployments:
-  - name: scheduled
+  - name: NAME # no other project on the server may use it
     entrypoint: liftgate.flows.retrain.retrain
     parameters:
       folder: /path/to/this/project

@@ -1,11 +1,13 @@
 """The files of a new project."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
 
 from liftgate.errors import InputError
 from liftgate.io.files import write_text
+from liftgate.labels import deployment_name, short_digest
 from liftgate.params.project import Params
 from liftgate.params.render import render_params
 from liftgate.pipeline.inputs import record_exports
@@ -49,8 +51,10 @@ def require_free(root: Path) -> None:
 
 
 def create_project(root: Path, params: Params) -> None:
-    for name in ("dvc.yaml", "prefect.yaml"):
-        write_text(root / name, packaged(name))
+    write_text(root / "dvc.yaml", packaged("dvc.yaml"))
+    # A deployment replaces any other of its name, and many a project's folder has the same name.
+    deployment = json.dumps(f"{deployment_name(params.name)}-{short_digest(str(root))}", ensure_ascii=False)
+    write_text(root / "prefect.yaml", packaged("prefect.yaml").replace("NAME", deployment))
     for name, patterns in _IGNORED.items():
         lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
         write_text(root / name, "\n".join([*lines, *(line for line in patterns if line not in lines)]) + "\n")
