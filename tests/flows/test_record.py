@@ -22,8 +22,7 @@ from projects import (
 from liftgate.errors import OutageError
 from liftgate.project import Project
 from liftgate.registry.champion import load_twin, load_version
-from liftgate.registry.record import Record
-from liftgate.registry.tracking import AbsentError
+from liftgate.registry.record import AbsentError, Record
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -10,11 +11,26 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from faults import assert_races_are_consistent, prepare_promotion
-from projects import actions, git, history, liftgate, mlflow_server, new_project, run, scores
+from projects import (
+    actions,
+    copy_project,
+    git,
+    history,
+    liftgate,
+    mlflow_server,
+    new_project,
+    run,
+    scores,
+    shell,
+    store,
+)
 
 from liftgate.cli.processes import free_port
 from liftgate.errors import OutageError
 from liftgate.flows.retrain import retrain
+from liftgate.project import Project
+from liftgate.registry.record import AbsentError, Record
+from liftgate.serving.current import Current
 
 pytestmark = pytest.mark.servers
 
@@ -82,3 +98,71 @@ def test_an_outage_in_the_middle_of_a_run_is_retried_and_a_lasting_one_loses_not
         retrain(str(project), retry_seconds=(0,))
     assert actions(project) == [("promoted", 1)]
     assert retrain(str(project), retry_seconds=(0,)).decision == "promoted"
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """A stand-in for S3 that holds a shared store's artifacts. Within `with bucket():` it answers."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    port = free_port()
+    variables = {
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_MAX_ATTEMPTS": "1",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "MLFLOW_S3_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/shared.db",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    @contextmanager
+    def answering():
+        server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+        server.start()
+        try:
+            yield
+        finally:
+            server.stop()
+
+    with answering():
+        boto3.client("s3", endpoint_url=variables["AWS_ENDPOINT_URL"]).create_bucket(Bucket="models")
+    store(tmp_path).create_experiment("coupons", "s3://models/coupons")
+    return answering
+
+
+def test_serving_catches_up_after_an_outage_of_the_artifact_store(bucket, tmp_path, capsys, monkeypatch):
+    from mlflow.store.artifact.s3_artifact_repo import _cached_get_s3_client
+
+    root, clone = new_project(tmp_path / "first"), tmp_path / "clone"
+    copy_project(root, clone)
+    with bucket():
+        run(root)
+        current = Current(Project.at(clone))
+        with pytest.raises(AbsentError):
+            Record(Project.at(root)).tracking.read(history(root)[0]["run_id"], "nothing.json")
+        run(prepare_promotion(root))
+    current.poll()
+    assert current.get().version == 1
+    assert "MLflow is not available" in capsys.readouterr().err
+    with bucket():
+        current.poll()
+        assert current.get().version == 2
+    _cached_get_s3_client.cache_clear()
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    assert "needs the package boto3" in liftgate(root, "run", status=2).err
+
+
+def test_a_fresh_clone_can_pull_every_output(project, tmp_path):
+    shell(project, "dvc", "remote", "add", "--default", "team", tmp_path / "remote")
+    run(prepare_promotion(project))
+    git(project, "add", "params.yaml", "dvc.lock", ".dvc/config")
+    git(project, "commit", "-m", "Second run")
+    git(tmp_path, "clone", project, "clone")
+    shell(tmp_path / "clone", "dvc", "pull")
+    for name in ("artifacts/model/arrays.npz", "artifacts/written.json"):
+        assert (tmp_path / "clone" / name).read_bytes() == (project / name).read_bytes()

@@ -25,7 +25,7 @@ from liftgate.pipeline.withdrawal import undo_withdrawn
 from liftgate.pipeline.workspace import Workspace
 from liftgate.registry.champion import UnloadableError, change_champion, estimand_of, load_twin, load_version
 from liftgate.registry.ledger import Entry, Ledger
-from liftgate.registry.record import Record
+from liftgate.registry.record import AbsentError, Record
 from liftgate.report.summary import Summary
 
 VERDICT_FILE = "verdict.json"
@@ -99,24 +99,30 @@ def repeat_verdict(candidate: Candidate, record: Record, ledger: Ledger, settled
     assert settled.run_id is not None
     if candidate.blocked:
         return _block(candidate, ledger, Registered(settled.run_id, None))[0]
-    first = read_verdict(record, settled.run_id)
     reasons = [
         f"Nothing is new: this is version {settled.version}, {settled.action} on {settled.time:%Y-%m-%d}."
     ]
     by_hand = [entry.reasons for entry in ledger.after(settled) if entry.by_hand]
-    kept = first.model_dump(include={"tried", "previous_champion"})
+    details: dict[str, object] = {"next_step": "Run again when there is new data."}
+    with suppress(AbsentError):  # that run was deleted from MLflow
+        first = read_verdict(record, settled.run_id)
+        kept = [
+            "checks",
+            "gate",
+            "evidence",
+            "tried",
+            "previous_champion",
+            *([] if by_hand else ["next_step"]),
+        ]
+        details |= {name: getattr(first, name) for name in kept}
     return candidate.summary(
         run_id=settled.run_id,
         decision="unchanged",
         reasons=(*reasons, *settled.reasons),
-        next_step="Run again when there is new data." if by_hand else first.next_step,
         version=settled.version,
         champion=ledger.champion,
         by_hand=by_hand[-1] if by_hand else (),
-        checks=first.checks,
-        gate=first.gate,
-        evidence=first.evidence,
-        **kept,
+        **details,
     )
 
 

@@ -14,7 +14,7 @@ from liftgate.pipeline.steps import STEPS, run_step
 from liftgate.pipeline.workspace import Workspace
 from liftgate.progress import timed
 from liftgate.project import Project
-from liftgate.registry.record import Record
+from liftgate.registry.record import AbsentError, Record
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,6 @@ def _run_from_snapshot(work: Workspace) -> str | None:
 
 
 def _find_receipt(project: Project, run_id: str) -> Receipt:
-    from liftgate.registry.tracking import AbsentError
-
     what, record = f"The receipt of run {run_id}", Record(project)
     if re.fullmatch(r"\w+", run_id):
         try:

@@ -11,13 +11,14 @@ import mlflow
 
 from liftgate.params.project import Params
 from liftgate.registry.pyfunc_load import save_settings
+from liftgate.registry.record import TWIN
 
 _PACKAGE = Path(__file__).parents[1]
 _MODEL = "model"
 # liftgate itself is stored with the model and never named here: an index could answer with another package.
 _REQUIREMENTS = (
     "mlflow", "numpy", "pandas", "pyarrow", "pydantic", "ruamel.yaml", "scikit-learn", "scipy", "skops",
-    "threadpoolctl", "xgboost", "xgboost-cpu",
+    "threadpoolctl",
 )  # fmt: skip
 
 # MLflow would store the current folder's uv.lock, and restore that in place of the requirements.
@@ -35,7 +36,7 @@ def log_pyfunc(model_folder: Path, params: Params) -> str:
             "settings": Path(temporary, "settings.json"),
             "source": Path(temporary, "liftgate.zip"),
         }
-        shutil.copytree(model_folder, files["model"], ignore=shutil.ignore_patterns("units.npz"))
+        shutil.copytree(model_folder, files["model"], ignore=shutil.ignore_patterns("units.npz", TWIN))
         save_settings(params, files["settings"])
         _zip_source(files["source"])
         logged = mlflow.pyfunc.log_model(

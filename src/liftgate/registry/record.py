@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 TWIN = "twin"  # within a version's folder, and among its run's artifacts
 
 
+class AbsentError(InputError):
+    """The store answered, and does not have what was asked for."""
+
+
 class Record:
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -63,9 +67,14 @@ class Record:
 
     def open(self) -> None:
         """Make sure that the store is the right one and can take entries, before any work is done."""
+        self.tracking.require_recent_server()
         with self.locked() as ledger:
             if ledger.store is None:
                 self.tracking.create_ledger_run()
+                ledger = self._catch_up(self.tracking)
+            self.tracking.require_artifact_store(str(ledger.store))
+            if ledger.champion is not None and not self.tracking.holds(ledger.champion):
+                self.tracking.set_alias(None)
                 self._catch_up(self.tracking)
 
     def commit(self, ledger: Ledger, entry: Entry) -> Ledger:
@@ -83,8 +92,16 @@ class Record:
 
     def _catch_up(self, tracking: "Tracking") -> Ledger:
         saved, store = self._local(), tracking.ledger_run()
-        files = tracking.entry_files(store) if store else []
-        if saved.entries and (saved.store != store or len(files) < len(saved.entries)):
+        try:
+            files = tracking.entry_files(store) if store else []
+        except AbsentError:
+            store = self._rebuild(tracking, saved, store)
+            files = tracking.entry_files(store)
+        known = files[: len(saved.entries)]
+        if len(known) < len(saved.entries) or (
+            # Another run will do if it holds the same entries, as one that was rebuilt does.
+            store and store != saved.store and _entries(tracking, store, known) != saved.entries
+        ):
             raise InputError(
                 f"MLflow does not hold the decisions that the project's ledger has on {saved.name!r}.\n"
                 "Set MLFLOW_TRACKING_URI and the name in params.yaml as they were, or restore the store. "
@@ -99,16 +116,41 @@ class Record:
             return saved
         ledger = Ledger(name=tracking.name, store=store, entries=saved.entries)
         while True:
-            new = (tracking.read(store, name) for name in files[len(ledger.entries) :])
-            ledger = ledger.with_entries(
-                *(Entry.read(content, "A ledger entry in MLflow") for content in new)
-            )
+            ledger = ledger.with_entries(*_entries(tracking, store, files[len(ledger.entries) :]))
             if ledger != saved:
                 write_text(self._file, ledger.model_dump_json(indent=2))
-            if tracking.alias() == ledger.champion:
+            alias = tracking.alias()
+            wanted = alias if alias == ledger.champion else self._registered(tracking, ledger.champion)
+            if alias == wanted:
                 self._unfinished.unlink(missing_ok=True)
                 return ledger
             # Another machine may have committed meanwhile, so look again before and after moving the alias.
             if tracking.entry_files(store) == files:
-                tracking.set_alias(ledger.champion)
+                tracking.set_alias(wanted)
             saved, files = ledger, tracking.entry_files(store)
+
+    def _rebuild(self, tracking: "Tracking", saved: Ledger, lost: str | None) -> str:
+        """Write the ledger to MLflow again, unless the project's copy is known to lack decisions."""
+        if saved.store != lost or tracking.alias() not in (None, saved.champion):
+            raise InputError(
+                "The run 'ledger' was deleted from MLflow for good, and this folder lacks its last decisions."
+                "\nUse `liftgate run` in the folder that made them, which writes them to MLflow again, "
+                "or start a new history under another name in params.yaml."
+            )
+        store = tracking.rebuild_ledger_run(entry.model_dump_json(indent=2) for entry in saved.entries)
+        say("The run 'ledger' was deleted from MLflow, and has been rebuilt from the project's copy.")
+        return store
+
+    def _registered(self, tracking: "Tracking", version: int | None) -> int | None:
+        """The version, restored if it was deleted from MLflow; None if the project has no copy either."""
+        if version is None or tracking.holds(version):
+            return version
+        if not self.model_folder(version).exists():
+            return None
+        tracking.restore(version, self.model_folder(version))
+        say(f"Version {version} was deleted from MLflow, and has been restored from the project's copy.")
+        return version
+
+
+def _entries(tracking: "Tracking", store: str, files: list[str]) -> tuple[Entry, ...]:
+    return tuple(Entry.read(tracking.read(store, name), "A ledger entry in MLflow") for name in files)

@@ -10,8 +10,8 @@ import shutil
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -20,20 +20,26 @@ import requests
 from mlflow.entities import Metric, Param
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 from pydantic import BaseModel
 from sqlalchemy import URL
-from sqlalchemy.exc import DatabaseError
 
-from liftgate.errors import InputError, OutageError
+from liftgate.errors import InputError, LiftgateError, OutageError
 from liftgate.io.files import replacing
+from liftgate.labels import legal_name
+from liftgate.progress import say
 from liftgate.project import Project
 from liftgate.registry import local_store
 from liftgate.registry.pyfunc import log_pyfunc, model_folder_in
-from liftgate.registry.record import TWIN
+from liftgate.registry.record import TWIN, AbsentError
 
 ALIAS = "champion"
 _LEDGER_TAG = "liftgate.ledger"
 _DECISION_TAG = "liftgate.decision"
+_RESTORED_TAG = "liftgate.restored."  # and a version, whose value is the deleted one that it stands for
+_OTHER_SCHEMA = "out-of-date database schema"
+_OLDEST_SERVER = 3  # the first with logged models
 _UNITS = "units.npz"
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
@@ -48,36 +54,57 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class AbsentError(InputError):
-    """The store answered, and does not have what was asked for."""
-
-
 def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(call)
     def translated(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return call(*args, **kwargs)
-        except (
-            MlflowException,
-            DatabaseError,
-            sqlite3.Error,
-            requests.RequestException,
-        ) as error:
-            cause = re.sub(r"//[^/@\s]*@", "//", _root_cause(error))[:300]  # no passwords
-            if getattr(error, "error_code", None) in _ABSENT:
-                raise AbsentError(cause) from error
-            raise OutageError(
-                f"MLflow is not available: {cause}\n"
-                "Check the disk, and its server (MLFLOW_TRACKING_URI) or mlflow.db. Then try again."
-            ) from error
+        except LiftgateError:
+            raise
+        except Exception as error:  # each database and artifact store has errors of its own
+            if isinstance(error, OSError) and not isinstance(error, requests.RequestException):
+                raise
+            raise _explained(error) from error
 
     return translated
 
 
-def _root_cause(error: BaseException) -> str:
-    if earlier := error.__cause__ or error.__context__:
-        return _root_cause(earlier)
-    return (str(error).splitlines() or [type(error).__name__])[-1]
+def _explained(error: Exception) -> LiftgateError:
+    root = _root_cause(error)
+    lines = [line for line in str(root).splitlines() if re.search(r"\w", line)] or [type(root).__name__]
+    cause = re.sub(r"//[^/@\s]*@", "//", lines[0])[:300]  # no passwords
+    code = getattr(error, "error_code", None)
+    if code in _ABSENT:
+        return AbsentError(cause)
+    if isinstance(root, ModuleNotFoundError):
+        return InputError(f"MLflow needs the package {root.name} to reach its store. Install it.")
+    if _OTHER_SCHEMA in cause:
+        return InputError(
+            f"The database at MLFLOW_TRACKING_URI belongs to another MLflow than {mlflow.__version__}.\n"
+            "Install that release, or back the database up and use `mlflow db upgrade`."
+        )
+    if code == "INVALID_PARAMETER_VALUE":
+        return LiftgateError(f"MLflow refused a request: {cause}")
+    return OutageError(
+        f"MLflow is not available: {cause}\n"
+        "Check its server (MLFLOW_TRACKING_URI) and artifact store, or mlflow.db and the disk. "
+        "Then try again."
+    )
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return _root_cause(earlier) if earlier else error
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    """Leave the block if MLflow answers that it does not have something."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in _ABSENT:
+            raise
 
 
 class Tracking:
@@ -87,14 +114,31 @@ class Tracking:
     def __init__(self, project: Project) -> None:
         self.project, self.name = project, project.params.name
         self.shared = local_store.shared_uri()
+        _require_supported(self.shared)
         self.uri = self.shared or _local_uri(project)
         self.client = mlflow.MlflowClient(self.uri, self.uri)
+
+    @_translating_errors
+    def require_recent_server(self) -> None:
+        if not self.uri.startswith("http"):
+            return
+        answer = http_request(get_default_host_creds(self.uri), "/version", "GET")
+        release = re.fullmatch(r"(\d+)\.[\w.]+", answer.text.strip())
+        if release and int(release[1]) < _OLDEST_SERVER:
+            raise InputError(
+                f"The server at MLFLOW_TRACKING_URI runs MLflow {release[0]}, and liftgate needs MLflow "
+                f"{_OLDEST_SERVER}.\nUpgrade it, or unset the variable to use a store in the project."
+            )
+
+    @_translating_errors
+    def require_artifact_store(self, run_id: str) -> None:
+        self.client.list_artifacts(run_id)
 
     @_translating_errors
     def start_run(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> str:
         run_id: str = self.client.create_run(self._experiment(), tags=dict(tags)).info.run_id
         now = int(time.time() * 1000)
-        logged = [Metric(re.sub(r"[^\w\-. ]", "_", key), value, now, 0) for key, value in metrics.items()]
+        logged = [Metric(_metric_name(key), value, now, 0) for key, value in metrics.items()]
         params = [Param(key, text[:6000]) for key, text in _flatten(self.project.params)]
         self.client.log_batch(run_id, metrics=logged, params=params)
         return run_id
@@ -118,22 +162,43 @@ class Tracking:
         with self._as_default_store(), mlflow.start_run(run_id):
             uri = log_pyfunc(model_folder, self.project.params)
             self.log_file(run_id, model_folder / _UNITS)
-            self.client.log_artifacts(run_id, str(twin_folder), TWIN)
+            if twin_folder.exists():  # a version of format 1 has none
+                self.client.log_artifacts(run_id, str(twin_folder), TWIN)
             version = self.client.create_model_version(self.name, uri, run_id, model_id=uri.split("/")[-1])
         return int(version.version)
 
     @_translating_errors
     def download(self, version: int, target: Path) -> None:
         """Put a version's model, unit hashes and twin included, in the folder `target`."""
-        run_id = self.client.get_model_version(self.name, str(version)).run_id
+        number = self._number(version)
+        run_id = self.client.get_model_version(self.name, number).run_id
+        uri = self.client.get_model_version_download_uri(self.name, number)
         with tempfile.TemporaryDirectory() as folder, replacing(target) as partial, self._as_default_store():
-            pyfunc = mlflow.artifacts.download_artifacts(f"models:/{self.name}/{version}", dst_path=folder)
+            pyfunc = mlflow.artifacts.download_artifacts(uri, dst_path=folder)
             if not model_folder_in(Path(pyfunc)).is_dir():
                 raise AbsentError("its files are gone from MLflow's artifact store.")
             shutil.move(model_folder_in(Path(pyfunc)), partial)
             self._fetch(str(run_id), _UNITS, partial)
             if self.client.list_artifacts(str(run_id), TWIN):  # a version of format 1 has none
                 self._fetch(str(run_id), TWIN, partial)
+
+    @_translating_errors
+    def holds(self, version: int) -> bool:
+        """Whether the version is still there, with its run and its logged model."""
+        with _unless_absent():
+            found = self.client.get_model_version(self.name, self._number(version))
+            self.client.get_run(str(found.run_id))
+            self.client.get_logged_model(str(found.source).rpartition("/")[2])
+            return True
+        return False
+
+    @_translating_errors
+    def restore(self, version: int, folder: Path) -> None:
+        """Register the project's copy of a deleted version. MLflow never gives out a number twice."""
+        run_id = self.client.create_run(self._experiment(), run_name=f"version {version}").info.run_id
+        number = str(self.register(run_id, folder, folder / TWIN))
+        self.client.update_model_version(self.name, number, f"Stands for the deleted version {version}.")
+        self.client.set_registered_model_tag(self.name, _RESTORED_TAG + number, str(version))
 
     @_translating_errors
     def finish_run(self, run_id: str, version: int | None, decision: str, explanation: str) -> None:
@@ -145,12 +210,17 @@ class Tracking:
 
     @_translating_errors
     def tag_version(self, version: int, state: str, explanation: str) -> None:
-        self.client.set_model_version_tag(self.name, str(version), _DECISION_TAG, state)
-        self.client.update_model_version(self.name, str(version), explanation[:5000])
+        with _unless_absent():
+            self.client.set_model_version_tag(self.name, self._number(version), _DECISION_TAG, state)
+            self.client.update_model_version(self.name, self._number(version), explanation[:5000])
 
     @_translating_errors
     def is_finished(self, run_id: str) -> bool:
-        return _DECISION_TAG in self.client.get_run(run_id).data.tags
+        """Whether there is nothing left to log. A deleted run takes nothing."""
+        with _unless_absent():
+            run = self.client.get_run(run_id)
+            return _DECISION_TAG in run.data.tags or run.info.lifecycle_stage != "active"
+        return True
 
     @_translating_errors
     def ledger_run(self) -> str | None:
@@ -160,8 +230,7 @@ class Tracking:
 
     @_translating_errors
     def create_ledger_run(self) -> str:
-        run_id: str = self.client.create_run(self._experiment(), run_name="ledger").info.run_id
-        self.client.set_terminated(run_id)
+        run_id = self._new_ledger_run()
         try:
             # Names are unique, so of two machines that start together only one succeeds here.
             self.client.create_registered_model(self.name, tags={_LEDGER_TAG: run_id})
@@ -173,9 +242,22 @@ class Tracking:
         return run_id
 
     @_translating_errors
+    def rebuild_ledger_run(self, entries: Iterable[str]) -> str:
+        """Put a run with these entries in the place of one that is gone for good."""
+        run_id = self._new_ledger_run()
+        for number, entry in enumerate(entries, 1):
+            self.claim(run_id, number, entry)
+        self.client.set_registered_model_tag(self.name, _LEDGER_TAG, run_id)
+        return run_id
+
+    @_translating_errors
     def entry_files(self, ledger_run: str) -> list[str]:
-        """The artifacts that hold the entries, in order."""
-        return [name for _, name in sorted(self.client.get_run(ledger_run).data.params.items())]
+        """The artifacts that hold the entries, in order. A deleted ledger is taken out of MLflow's bin."""
+        run = self.client.get_run(ledger_run)
+        if run.info.lifecycle_stage != "active":
+            self._experiment()
+            self.client.restore_run(ledger_run)
+        return [name for _, name in sorted(run.data.params.items())]
 
     @_translating_errors
     def claim(self, ledger_run: str, number: int, entry: str) -> bool:
@@ -197,27 +279,44 @@ class Tracking:
     @_translating_errors
     def alias(self) -> int | None:
         model = self._registered_model()
-        return int(model.aliases[ALIAS]) if model and ALIAS in model.aliases else None
+        if not model or ALIAS not in model.aliases:
+            return None
+        return int(model.tags.get(f"{_RESTORED_TAG}{model.aliases[ALIAS]}", model.aliases[ALIAS]))
 
     @_translating_errors
     def set_alias(self, version: int | None) -> None:
         if version is None:
             self.client.delete_registered_model_alias(self.name, ALIAS)
         else:
-            self.client.set_registered_model_alias(self.name, ALIAS, str(version))
+            self.client.set_registered_model_alias(self.name, ALIAS, self._number(version))
+
+    def _number(self, version: int) -> str:
+        """MLflow's number for a version of the ledger: its own, unless it had to be restored."""
+        model = self._registered_model()
+        tags = [tag for tag, value in (model.tags if model else {}).items() if value == str(version)]
+        restored = [int(tag.removeprefix(_RESTORED_TAG)) for tag in tags if tag.startswith(_RESTORED_TAG)]
+        return str(max(restored, default=version))
+
+    def _new_ledger_run(self) -> str:
+        run_id: str = self.client.create_run(self._experiment(), run_name="ledger").info.run_id
+        self.client.set_terminated(run_id)
+        return run_id
 
     def _fetch(self, run_id: str, name: str, folder: Path) -> Path:
         # By address: asked by run id, MLflow reports an outage or a full disk as a missing file.
         uri = f"{self.client.get_run(run_id).info.artifact_uri}/{name}"
-        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder), tracking_uri=self.uri))
+        try:
+            return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder), tracking_uri=self.uri))
+        except MlflowException:
+            # From an object store, a missing file comes as any other failure.
+            if name not in [file.path for file in self.client.list_artifacts(run_id)]:
+                raise AbsentError(f"{name} is gone from the artifacts of MLflow's run {run_id}.") from None
+            raise
 
     def _registered_model(self) -> RegisteredModel | None:
-        try:
+        with _unless_absent():
             return self.client.get_registered_model(self.name)
-        except MlflowException as error:
-            if error.error_code in _ABSENT:
-                return None
-            raise
+        return None
 
     def _experiment(self) -> str:
         if not self.client.get_experiment_by_name(self.name):
@@ -248,8 +347,53 @@ def _local_uri(project: Project) -> str:
             # A half-migrated store would be refused for ever, so it gets its name only when whole.
             with replacing(database) as partial:
                 mlflow.MlflowClient(_sqlite_uri(partial)).search_experiments()
+        try:
+            mlflow.MlflowClient(_sqlite_uri(database))
+        except MlflowException as error:
+            if _OTHER_SCHEMA not in str(error):
+                raise
+            _upgrade(database)
         local_store.follow_move(project)
     return _sqlite_uri(database)
+
+
+def _upgrade(database: Path) -> None:
+    """Migrate a copy and write it back in one transaction, since MLflow's migrations are not atomic."""
+    from alembic.util import CommandError
+    from mlflow.db import upgrade
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, database.name)
+        with closing(sqlite3.connect(database)) as store, closing(sqlite3.connect(file)) as copy:
+            store.backup(copy)
+            try:
+                upgrade([_sqlite_uri(file)], standalone_mode=False)
+            except CommandError:
+                raise InputError(
+                    f"{database} was written by a later MLflow than this one, {mlflow.__version__}. "
+                    "Upgrade MLflow."
+                ) from None
+            copy.backup(store)
+    say(f"Upgraded {database.name} for MLflow {mlflow.__version__}.")
+
+
+def _require_supported(shared: str | None) -> None:
+    if shared and shared.startswith("databricks"):
+        raise InputError(
+            "MLFLOW_TRACKING_URI names Databricks, whose registry liftgate does not support.\n"
+            "Name an `mlflow server`, or unset it to use a store in the project."
+        )
+    if (os.environ.get("MLFLOW_REGISTRY_URI") or shared) != shared:
+        raise InputError(
+            "MLFLOW_REGISTRY_URI names a registry apart from the runs, and liftgate keeps both in one store."
+            "\nUnset it, or give MLFLOW_TRACKING_URI the same address."
+        )
+
+
+def _metric_name(key: str) -> str:
+    """The key may hold an arm's label, which is any text."""
+    subject, dot, figure = key.rpartition(".")
+    return legal_name(subject, r"[^\w\-. ]") + dot + figure
 
 
 def _sqlite_uri(file: Path) -> str:

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 
-from liftgate.errors import InputError, LiftgateError, OutageError
+from liftgate.errors import InputError, OutageError
 from liftgate.policy.policy import Policy
 from liftgate.policy.requests import Responder
 from liftgate.progress import say
@@ -26,6 +26,7 @@ class Current:
         self._project = project
         self._watched = (project.params_file, Record(project).folder / "ledger.json")
         self._lock = threading.Lock()
+        self._trouble = ""  # why the last poll failed
         self._stamp = self._look()
         self._served: Served | str = self._load()  # or why nothing can be served
 
@@ -40,8 +41,13 @@ class Current:
 
     def poll(self) -> None:
         """Fetch decisions made on other machines, and try again after a failure."""
-        with suppress(LiftgateError, OSError):
+        try:
             Record(self._project).read()
+            self._trouble = ""
+        except Exception as error:  # whatever it is, the next poll must happen
+            if str(error) != self._trouble:
+                say(f"Cannot look for new decisions, and will keep trying: {error}")
+            self._trouble = str(error)
         with self._lock:
             if isinstance(self._served, str):
                 self._reload()
@@ -63,7 +69,7 @@ class Current:
             say(f"{error}\nKeeping the earlier params.")
         try:
             self._served = self._load()
-        except (LiftgateError, OSError) as error:
+        except Exception as error:  # the withdrawn model must not stay, whatever kept the new one out
             if str(error) != self._served:
                 say(f"Not serving: {error}")
             self._served = str(error)
