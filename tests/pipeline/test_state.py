@@ -120,7 +120,7 @@ def test_nothing_scores_under_another_outcome_direction_or_control(tmp_path, cha
 )
 def test_a_person_is_called_once_and_again_if_the_matter_returns(tmp_path, monkeypatch, event, finding):
     sent = []
-    monkeypatch.setattr(publish, "_send", lambda _, event, __: not sent.append(event))
+    monkeypatch.setattr(publish, "send", lambda _, event, __: sent.append(event))
     known = {"name": "n", "run_id": "r", "reasons": (), "next_step": "", "data_hash": "", "counts": {}}
     odd = Finding(status="warn", message="Campaign 3 is odd.", **finding)
     for checks in ([odd], [odd], [], [odd], [odd]):

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from prefect.artifacts import create_markdown_artifact
-from prefect.blocks.core import Block
 
 from liftgate.errors import InputError
+from liftgate.flows.outbox import send
 from liftgate.gate.evidence import Unusable
 from liftgate.io.files import write_text
 from liftgate.params.project import Event
@@ -34,7 +34,7 @@ def publish(candidate: Candidate, record: Record, summary: Summary) -> None:
     if logged and not tracking.is_finished(summary.run_id):
         for file in files:
             tracking.log_file(summary.run_id, file)
-        _announce(project, summary, _follows_a_restoration(record.read(), summary.run_id))
+        _announce(project, summary, record.read())
         version = None if summary.reviewed else summary.version
         tracking.finish_run(summary.run_id, version, summary.decision, "\n".join(summary.reasons))
     if not candidate.blocked:
@@ -48,18 +48,39 @@ def finish_interrupted(candidate: Candidate, record: Record, settled: Entry) -> 
         publish(candidate, record, read_verdict(record, settled.run_id))
 
 
-def _announce(project: Project, summary: Summary, restored: bool) -> None:
+def announce_missed(record: Record) -> None:
+    """Tell what the last run committed, if it died before it could. The next may be about other data."""
+    if not record.project.params.notify.blocks:
+        return
+    ledger = record.read()
+    last = next((entry for entry in reversed(ledger.entries) if entry.run_id), None)
+    if last is None or last.run_id is None or record.tracking.is_finished(last.run_id):
+        return
+    if last.action == "retired":  # its verdict never came
+        _announce_retirement(record.project, ledger, last.run_id)
+    else:
+        _announce(record.project, read_verdict(record, last.run_id), ledger)
+
+
+def _announce_retirement(project: Project, ledger: Ledger, run_id: str, *more: str) -> None:
+    for entry in ledger.entries:
+        if (entry.action, entry.run_id) == ("retired", run_id):
+            lines = (f"Version {entry.version} is retired.", *entry.reasons, *more)
+            send(project, "retired", "\n".join(lines), key=f"{run_id} retired")
+
+
+def _announce(project: Project, summary: Summary, ledger: Ledger) -> None:
+    _announce_retirement(project, ledger, summary.run_id, summary.next_step)
     gate = summary.gate
     happened: dict[Event, object] = {
         "promoted": summary.decision == "promoted",
-        "restored": restored,
+        "restored": _follows_a_restoration(ledger, summary.run_id),
         "blocked": summary.decision == "blocked",
-        "retired": gate and gate.retire_champion,
         "awaiting_approval": gate and gate.awaiting_approval and not summary.questions,
         "stuck": summary.evidence and isinstance(summary.evidence.champion, Unusable),
     }
     for event in filter(happened.get, happened):
-        _send(project, event, _body(summary))
+        send(project, event, _body(summary), key=f"{summary.run_id} {event}")
 
 
 def _follows_a_restoration(ledger: Ledger, run_id: str) -> bool:
@@ -75,11 +96,10 @@ def _call_a_person(project: Project, summary: Summary) -> None:
         matters["doubted"] = "doubted"
     file = project.state / "called.json"
     told = set(json.loads(file.read_bytes())) if file.exists() else set()
-    due = dict.fromkeys(event for matter, event in matters.items() if matter not in told)
-    missed = [event for event in due if not _send(project, event, _body(summary))]
-    now = {matter for matter, event in matters.items() if matter in told or event not in missed}
-    if now != told:
-        write_text(file, json.dumps(sorted(now)))
+    for event in dict.fromkeys(event for matter, event in matters.items() if matter not in told):
+        send(project, event, _body(summary))
+    if matters.keys() != told:
+        write_text(file, json.dumps(sorted(matters)))
 
 
 def _body(summary: Summary) -> str:
@@ -98,8 +118,8 @@ def announce_silence(project: Project, ledger: Ledger) -> None:
     if periods and (not told.exists() or told.read_text() != mark):
         text = f"No new data has come for {days} days. Check the export to {project.params.data.path}."
         say(text)
-        if _send(project, "silent", text):
-            write_text(told, mark)
+        send(project, "silent", text)
+        write_text(told, mark)
 
 
 @contextmanager
@@ -108,20 +128,5 @@ def announcing_crashes(project: Project) -> Iterator[None]:
         yield
     except Exception as error:
         with suppress(InputError):  # params that cannot be read name nobody to tell
-            _send(project, "crashed", f"The run failed, and the champion stays in use.\n{cause_of(error)}")
+            send(project, "crashed", f"The run failed, and the champion stays in use.\n{cause_of(error)}")
         raise
-
-
-def _send(project: Project, event: Event, body: str) -> bool:
-    """Whether everyone was told. A notification that fails never fails the run."""
-    params, told = project.params, True
-    for slug in params.notify.blocks if event in params.notify.events else ():
-        try:
-            import prefect.blocks.notifications  # noqa: F401  (registers the block types)
-
-            block = Block.load(slug)
-            block.notify(body, subject=f"liftgate {params.name}: {event.replace('_', ' ')}")  # type: ignore[union-attr]
-        except Exception as error:  # each block has errors of its own, and they may quote its secret address
-            say(f"Could not notify {slug} ({type(error).__name__}). Check that block in Prefect.")
-            told = False
-    return told

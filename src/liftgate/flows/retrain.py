@@ -1,11 +1,19 @@
 """The retraining flow: build what is stale, log it, gate it, and tell people."""
 
+from contextlib import suppress
 from functools import partial
 
 from prefect import flow
 
-from liftgate.errors import BlockedError
-from liftgate.flows.publish import announce_silence, announcing_crashes, finish_interrupted, publish
+from liftgate.errors import BlockedError, OutageError
+from liftgate.flows.outbox import is_waiting, send_waiting
+from liftgate.flows.publish import (
+    announce_missed,
+    announce_silence,
+    announcing_crashes,
+    finish_interrupted,
+    publish,
+)
 from liftgate.flows.stages import build
 from liftgate.flows.tasks import Tasks
 from liftgate.pipeline.promotion import earlier_verdict, judge, register, repeat_verdict
@@ -33,7 +41,7 @@ def retrain(folder: str = ".", retry_seconds: tuple[float, ...] = (2, 10)) -> Su
     with project.lock("stages", "another run"), announcing_crashes(project), reporting_failure(project):
         project = upgrade(project)
         record = Record(project)
-        tasks.run("ledger", record.open)
+        tasks.run("ledger", partial(_open, record))
         candidate = build(project, tasks)
 
         ledger = record.read()
@@ -49,9 +57,17 @@ def retrain(folder: str = ".", retry_seconds: tuple[float, ...] = (2, 10)) -> Su
         publishing = partial(publish, candidate, record, summary)
         tasks.run("report", publishing, after=tasks.done, found=lambda _: headline(summary))
         announce_silence(project, record.read())
+        if is_waiting(project):
+            with suppress(OutageError):  # Prefect shows the task as failed, and the next run tries again
+                tasks.run("notify", partial(send_waiting, project), after=["report"])
     if summary.decision == "blocked":
         raise RunBlockedError(summary)
     return summary
+
+
+def _open(record: Record) -> None:
+    record.open()
+    announce_missed(record)
 
 
 def _verdict(summary: Summary) -> str:
