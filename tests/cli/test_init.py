@@ -1,10 +1,15 @@
 """What `init` settles from its options, and what it says that it could not know."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 from projects import liftgate
 
+from liftgate import Experiment
+from liftgate.errors import InputError
+from liftgate.experiment.ingest import as_experiment, read_training
 from liftgate.project import Project
 
 ROLES = ("--treatment", "arm", "--outcome", "bought")
@@ -80,3 +85,44 @@ def test_a_slip_in_an_option_is_named_and_no_project_is_made(init, tmp_path, opt
 def test_a_project_cannot_lie_inside_its_parquet_folder(tmp_path, folder):
     campaign().to_parquet(tmp_path / "part-0.parquet")
     assert "its own copies" in liftgate(tmp_path, "init", folder, "--data", ".", *ROLES, status=2).err
+
+
+def churn(words=("stayed", "churned")):
+    return campaign().assign(bought=lambda frame: np.array(words)[frame["bought"]])
+
+
+def test_an_outcome_of_two_words_asks_for_the_event_alone(init, tmp_path):
+    said = init(frame=churn(), status=2).err
+    assert "Which outcome is the event? Column 'bought' holds 'churned'" in said
+    assert "--missing" not in said
+    assert "--event" in liftgate(tmp_path, "evaluate", "d.csv", *ROLES, "--score", "score", status=2).err
+    assert "Did you mean 'churned'" in init("--event", "churnd", frame=churn(), status=2).err
+    with pytest.raises(InputError, match="event= in Python"):
+        Experiment(churn(), treatment="arm", outcome="bought")
+
+
+@pytest.mark.parametrize("words", [("stayed", "churned"), ("None", "purchase"), ("1", "2"), ("yes", "no")])
+def test_the_event_counts_as_one_in_a_project_in_evaluate_and_in_python(init, tmp_path, words):
+    init("--event", words[1].upper(), frame=churn(words))
+    params = Project(tmp_path / "p").params.data
+    table = read_training([tmp_path / "d.csv"], params, as_of=date(2026, 6, 1)).frame
+    for data in (
+        as_experiment(table, params),
+        Experiment(churn(words), treatment="arm", outcome="bought", event=words[1]),
+    ):
+        assert list(data.y) == list(campaign()["bought"])
+    campaign().to_csv(tmp_path / "plain.csv", index=False)
+    judge = (*ROLES, "--score", "score", "--arm", "sms", "--json")
+    mapped = liftgate(tmp_path, "evaluate", "d.csv", *judge, "--event", words[1]).out
+    assert mapped == liftgate(tmp_path, "evaluate", "plain.csv", *judge).out
+
+
+def test_beside_an_event_a_gap_is_missing_and_a_third_word_is_refused():
+    def outcome(*words):
+        frame = campaign(6).assign(bought=words)
+        return Experiment(frame, treatment="arm", outcome="bought", event="churned").y
+
+    found = outcome("Churned ", "stayed", "NULL", None, "churned", "STAYED")
+    np.testing.assert_array_equal(found, [1, 0, np.nan, np.nan, 1, 0])
+    with pytest.raises(InputError, match="'paused'"):
+        outcome(*["churned", "stayed", "paused"] * 2)

@@ -52,9 +52,9 @@ class Validator:
         """A verdict for each expectation, in order."""
         # A suite drops repeats and reorders its results, so each distinct expectation carries a number.
         keys = [repr((item.type, sorted(item.kwargs.items()))) for item in expectations]
-        built = [_build(expectations[keys.index(key)], keys.index(key)) for key in dict.fromkeys(keys)]
-        suite = gx.ExpectationSuite(name="liftgate", expectations=built)
         with warnings.catch_warnings(action="ignore"), _without_fingerprint():
+            built = [_build(expectations[keys.index(key)], keys.index(key)) for key in dict.fromkeys(keys)]
+            suite = gx.ExpectationSuite(name="liftgate", expectations=built)
             batch = self._batches.get_batch({"dataframe": frame.reset_index(drop=True)})
             results = batch.validate(suite, result_format={"result_format": "BASIC"}).results
         verdicts = {result.expectation_config.meta["number"]: _verdict(result) for result in results}  # type: ignore[union-attr]
@@ -66,7 +66,7 @@ def suite_document(expectations: Sequence[tuple[str, Expectation]]) -> dict[str,
     listed = [
         {
             "type": item.type,
-            "kwargs": item.kwargs,
+            "kwargs": {key: value for key, value in item.kwargs.items() if key != "severity"},
             "severity": "critical" if item.on_failure == "fail" else "warning",
             "meta": {"check": check},
         }

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from liftgate.checks.expectations import ExpectationResult, Validator, suite_document
 from liftgate.checks.gaps import harmless_gaps
 from liftgate.checks.results import first_few, passed, quoted, untestable
+from liftgate.checks.views import views
 from liftgate.errors import listing
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
@@ -80,7 +81,12 @@ def check_table(data: Experiment, params: ChecksParams) -> list[Finding]:
     if (data.w < 0).any():  # a word such as NA among numeric arms is a gap too
         frame = frame.copy(deep=False)
         frame[data.roles.treatment] = frame[data.roles.treatment].mask(data.w < 0)
-    results = Validator().validate(frame, [rule.expectation for rule in rules])
+    validator = Validator()
+    built_in = [rule.expectation for rule in rules if rule.check != "data.expectations"]
+    results = validator.validate(frame, built_in)
+    for rule in rules[len(built_in) :]:
+        verdicts = [validator.validate(view, [item])[0] for view, item in views(frame, rule.expectation)]
+        results.append(max(verdicts, key=lambda verdict: verdict.met))
     unmet = [(rule, result) for rule, result in zip(rules, results, strict=True) if not result.met]
     findings = []
     for name in _WORDING:
@@ -240,7 +246,9 @@ def _as_call(expectation: Expectation) -> str:
 
 def _own_rules(data: Experiment, params: ChecksParams) -> list[_Rule]:
     rules, present = [], set(data.frame.columns)
-    for item in params.expectations:
+    for given in params.expectations:
+        mild = given.kwargs.get("severity") in ("warning", "info")
+        item = given.model_copy(update={"on_failure": "warn"}) if mild else given
         if missing := [name for name in item.columns if name not in present]:
             exists = item.model_copy(
                 update={"type": "expect_column_to_exist", "kwargs": {"column": missing[0]}}

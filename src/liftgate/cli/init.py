@@ -154,6 +154,9 @@ def _show(pinned: "Pinned", folder: Path) -> None:
     arms = [(arm, f"{rows:,}", f"{rows / total:.1%}") for arm, rows in pinned.arms.items()]
     print_table(("arm", "rows", "share"), arms)
     click.echo(f"\nThe control is {pinned.data.control!r}. All of this is in {folder / 'params.yaml'}.")
+    if pinned.data.event:
+        aim = "rarer" if pinned.data.lower_is_better else "more common; if not, set data.lower_is_better"
+        click.echo(f"The aim is to make {pinned.data.event!r} {aim}.")
     if pinned.data.date:
         click.echo(
             f"Runs use the newest {pinned.data.training_window_days:,} days of rows, which today is all of "

@@ -12,6 +12,7 @@ _ROLES = (
     click.option(
         "--outcome", metavar="COL", required=True, help="The column to move: yes or no, or a number."
     ),
+    click.option("--event", metavar="WORD", help="Of an outcome of two words, the one to count: churned."),
     click.option("--control", metavar="VALUE", help="The control arm, unless it is 0, No, false or control."),
     click.option("--id", metavar="COL", help="The column that names a unit."),
     click.option("--cluster", metavar="COL", help="The column that groups related units."),

@@ -13,6 +13,7 @@ from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.experiment.clock import ARRIVAL, EXPORT_DAY, Clock
 from liftgate.experiment.columns import infer_features
+from liftgate.experiment.events import OUTCOME_ADVICE, as_events, ask_for_event
 from liftgate.experiment.id_column import find_id
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
 from liftgate.experiment.roles import role_columns, spelled_as_in
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FILE_CAMPAIGN = "liftgate_file"  # the column that names each row's file, when files are the campaigns
-OUTCOME_ADVICE = "An outcome is a number, or yes or no: write any other two labels as 1 and 0."
 
 # Cached properties that are worked out on the whole table. Each has `take(rows)`, so that a part of the table
 # gets the whole's answers for its rows.
@@ -46,6 +46,7 @@ class Experiment:
         frame: The table.
         treatment: The column that holds each unit's arm.
         outcome: The column to move: yes or no, or a number.
+        event: For an outcome of two words, such as stayed and churned: the one that counts as 1.
         control: The arm that the others are compared with. By default, the one whose name says so.
         features: The columns to learn from. By default, every usable column that has no role.
         exclude: Columns that must not be features, such as those measured after the treatment.
@@ -82,6 +83,7 @@ class Experiment:
         *,
         treatment: str,
         outcome: str,
+        event: str | float | None = None,
         control: str | float | None = None,
         features: Iterable[str | Feature] | None = None,
         exclude: str | Iterable[str] | None = (),
@@ -102,6 +104,7 @@ class Experiment:
         named = {
             "treatment": treatment,
             "outcome": outcome,
+            "event": None if event is None else str(event),
             "control": None if control is None else str(control),
             "exclude": _names(exclude),
             "before_treatment": _names(before_treatment),
@@ -343,11 +346,16 @@ def _typed(
     """The frame with "Yes", "$5", "31/01/2026" and "NULL" read as from a file, and how it was read."""
     schema = Schema(_numbers_and_dates(roles, features), reading or Reading())
     parser = Parser(schema)
+    if roles.event is not None:
+        frame = frame.copy(deep=False)
+        frame[roles.outcome] = as_events(frame[roles.outcome], roles.event, schema.reading.missing)
     try:
         typed = parser.parse_frame(frame).copy(deep=False)
     except CellError as error:
         if (name := error.column) == roles.date:
             raise
+        if name == roles.outcome:
+            ask_for_event(frame[name], schema.reading.missing)
         advice = OUTCOME_ADVICE if name == roles.outcome else f"To do without it, add exclude={name!r}."
         raise InputError(f"{error}\n{advice}") from None
     typed[roles.outcome] = as_numbers(typed[roles.outcome])

@@ -1,5 +1,6 @@
 """The training table: every file read as pinned, within the outcome and training windows."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,9 +26,11 @@ from liftgate.io.read import open_table, to_frame, typed_batches
 from liftgate.io.sources import table_names
 from liftgate.io.tables import Table, require_size
 from liftgate.io.values import label_codes, label_key
+from liftgate.params.checks import Expectation
 from liftgate.params.data import ColumnType, DataParams, Reading, Roles
 
 _EXPLORED = "propensity"  # `score --explore` writes the columns propensity_<arm>
+AS_WRITTEN = " (as written)"  # ends the name of a column's copy for the user's expectations
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ def read_training(
     arrivals: Sequence[Arrival] = (),
     also: Mapping[str, ColumnType | None] | None = None,
     optional: Collection[str] = (),
+    expectations: Sequence[Expectation] = (),
 ) -> Ingested:
     """Read the roles, the features and the columns in `also`, of which the `optional` ones may be absent.
 
@@ -70,6 +74,8 @@ def read_training(
     judged = {name: judge(untyped[name], params, dated=True).type for name in untyped}
     types = {**required, **further, **judged}
     frame, sizes = _read_with_sizes(tables, types, params, params, params.ignored)
+    if expectations:
+        frame = pd.concat([frame, _as_written(tables, expectations, params, len(frame))], axis="columns")
     if arrivals and params.date is None:
         frame = with_arrivals(frame, params.campaign, list(compress(arrivals, read)), sizes)
     kept, counts, notices = apply_windows(frame, params, days, sizes)
@@ -82,6 +88,26 @@ def read_training(
     return Ingested(
         kept, notices, {"files": len(files), "rows_read": len(frame), **counts, "rows": len(kept)}
     )
+
+
+def condition_columns(expectation: Expectation, names: Iterable[str]) -> list[str]:
+    """Those of `names` that the expectation's `row_condition` mentions, in any of its syntaxes."""
+    condition = str(expectation.kwargs.get("row_condition") or "")
+    return [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", condition)]
+
+
+def _as_written(
+    tables: Sequence[Table], expectations: Sequence[Expectation], params: DataParams, rows: int
+) -> pd.DataFrame:
+    """Every column of the files: as text if an expectation reads it, and else empty, for its name alone."""
+    header = [name for name in tables[-1].header if in_all(name, tables)]
+    read = {header_key(n) for item in expectations for n in (*item.columns, *condition_columns(item, header))}
+    types: dict[str, ColumnType] = {name: "text" for name in header if header_key(name) in read}
+    texts = (
+        to_frame(part for table in tables for part in typed_batches(table, types, params)) if types else {}
+    )
+    empty = np.zeros(rows, dtype=bool)
+    return pd.DataFrame({name + AS_WRITTEN: texts.get(name, empty) for name in header})
 
 
 def as_experiment(frame: pd.DataFrame, params: DataParams, key: Iterable[str] = ()) -> Experiment:
@@ -122,6 +148,8 @@ def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[
     """How the columns that have a role are read."""
     types: dict[str | None, ColumnType] = dict.fromkeys(role_columns(roles), "category")
     types.update({roles.id: "text", roles.cluster: "text", roles.date: "date", roles.outcome: "number"})
+    if roles.event is not None:
+        types[roles.outcome] = "category"
     types.update(dict.fromkeys(_propensity_columns(roles, tables, reading), "number"))
     return {name: kind for name, kind in types.items() if name}
 

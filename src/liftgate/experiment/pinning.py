@@ -10,7 +10,8 @@ import numpy as np
 from liftgate.experiment.arms import number_arms
 from liftgate.experiment.clock import window_for
 from liftgate.experiment.columns import SAMPLE_ROWS, Inference, features_and_rest, judge, written_by_score
-from liftgate.experiment.experiment import OUTCOME_ADVICE, Experiment, key_rule
+from liftgate.experiment.events import OUTCOME_ADVICE, as_events, ask_for_event
+from liftgate.experiment.experiment import Experiment, key_rule
 from liftgate.experiment.id_column import find_id, id_candidates
 from liftgate.experiment.ingest import (
     experiment_roles,
@@ -24,7 +25,7 @@ from liftgate.experiment.ingest import (
 from liftgate.experiment.roles import SINGLE_ROLES, role_columns, spelled_as_in
 from liftgate.io.cells import CellError
 from liftgate.io.headers import header_key
-from liftgate.io.read import find_columns, infer_schema
+from liftgate.io.read import find_columns, infer_schema, to_frame, typed_batches
 from liftgate.io.schema import Schema
 from liftgate.io.tables import Table
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
@@ -63,7 +64,10 @@ def pin_columns(
     partial = in_some_files(types, tables, roles)
     shared = {name: kind for name, kind in types.items() if name not in partial}
     reading = _pin_notation(tables, shared, features, reading, roles.outcome)
-    whole = read_tables(tables, {n: types[n] for n in (roles.treatment, roles.date) if n}, roles, reading)
+    needed = (roles.treatment, roles.date, roles.event and roles.outcome)
+    whole = read_tables(tables, {name: types[name] for name in needed if name}, roles, reading)
+    if roles.event is not None:
+        as_events(whole[roles.outcome], roles.event, reading.missing)
     w, arms = number_arms(whole[roles.treatment], roles.control)
     settings = {
         **{name: getattr(roles, name) for name in Roles.model_fields},
@@ -96,9 +100,11 @@ def read_experiment(
     wanted = types | {item.name: item.type for item in features}
     sample = sample_rows(tables, [n for n in _header_names(tables[0], by) if n not in wanted], reading)
     wanted |= {name: judge(sample[name], reading, dated=True, chosen=True).type or "text" for name in sample}
-    with _advising(roles.outcome, types, "To do without the column, name it with --exclude."):
+    with _advising(
+        tables, roles.outcome, reading, types, "To do without the column, name it with --exclude."
+    ):
         frame = read_tables(tables, wanted, roles, reading, left_out)
-    data = Experiment(frame, features=features, **experiment_roles(roles, frame))
+    data = Experiment(frame, features=features, reading=reading, **experiment_roles(roles, frame))
     return data.with_features(data.features, left_out=left_out)
 
 
@@ -158,18 +164,22 @@ def _pin_notation(
     for table in tables:
         find_columns(table, roles)
     advice = "If the column holds labels, name it with --category; to do without it, with --exclude."
-    with _advising(outcome, roles, advice):
+    with _advising(tables, outcome, reading, roles, advice):
         types = {**roles, **{item.name: item.type for item in features}}
         return infer_schema(tables, Schema(types, reading), SAMPLE_ROWS).reading
 
 
 @contextmanager
-def _advising(outcome: str, needed: Collection[str], advice: str) -> Iterator[None]:
+def _advising(
+    tables: Sequence[Table], outcome: str, reading: Reading, needed: Collection[str], advice: str
+) -> Iterator[None]:
     """Add `advice` to the error of a cell in a column that is not `needed`."""
     try:
         yield
     except CellError as error:
         if error.column == outcome:
+            labels = to_frame(p for t in tables for p in typed_batches(t, {outcome: "category"}, reading))
+            ask_for_event(labels[outcome], reading.missing)
             advice = OUTCOME_ADVICE
         elif error.column is None or error.column in needed:
             raise

@@ -143,6 +143,8 @@ def _difference(champion: Model, data: Experiment) -> str | None:
     theirs, ours = champion.roles, data.roles
     if theirs.outcome != ours.outcome:
         return f"its outcome is {theirs.outcome!r}, and the challenger's is {ours.outcome!r}"
+    if theirs.event and ours.event and find_arm(theirs.event, [ours.event]) is None:
+        return f"its event is {theirs.event!r}, and the challenger's is {ours.event!r}"
     if theirs.lower_is_better != ours.lower_is_better:
         aims = ("lower", "raise") if theirs.lower_is_better else ("raise", "lower")
         return f"it was trained to {aims[0]} {ours.outcome!r}, and the challenger to {aims[1]} it"

@@ -28,6 +28,8 @@ class Roles(Section):
     """The column that holds each unit's arm."""
     outcome: str
     """The column to move: yes or no, or a number."""
+    event: str | None = None
+    """For an outcome of two words, such as `stayed` and `churned`: the one that counts as 1."""
     control: str | None = None
     """The arm that the others are compared with."""
     lower_is_better: bool = False
@@ -55,7 +57,7 @@ class Roles(Section):
     before_treatment: tuple[str, ...] = ()
     """Columns that a check asked about, and that you know were measured before the treatment."""
 
-    @field_validator("control", mode="before")
+    @field_validator("control", "event", mode="before")
     @classmethod
     def _truth_value_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, bool) else value

@@ -70,7 +70,13 @@ class Workspace:
         arrivals = list(self.arrivals.values())
         try:
             return read_training(
-                files, params.data, as_of=days, arrivals=arrivals, also=required | extra, optional=extra
+                files,
+                params.data,
+                as_of=days,
+                arrivals=arrivals,
+                also=required | extra,
+                optional=extra,
+                expectations=params.checks.expectations,
             )
         except MissingColumnError as error:
             raise InputError(

@@ -11,7 +11,7 @@ NAMES = {
         timeline
     """,
     "Roles": """
-        treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
+        treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude before_treatment
     """,
     "KeyRule": "unit columns numbers dates",
@@ -52,7 +52,7 @@ NAMES = {
         format
     """,
     "DataParams": """
-        treatment outcome control lower_is_better design id cluster campaign date strata dose propensity
+        treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude before_treatment encoding decimal date_format missing sheet path
         outcome_window_days training_window_days as_of features ignored decimal_marks date_orders
     """,
