@@ -11,6 +11,8 @@ data:
   treatment: arm
   # The column to move: yes or no, or a number.
   outcome: purchased
+  # For an outcome of two words, such as `stayed` and `churned`: the one that counts as 1.
+  event: null
   # The arm that the others are compared with.
   control: control
   # True for an outcome such as churn: uplift is then the fall in it.
