@@ -6,7 +6,9 @@ from checked import alarms, experiment, findings, trial
 from liftgate import check
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
+from liftgate.checks.campaigns import review_campaigns
 from liftgate.checks.suite import check_assumptions, check_data
+from liftgate.checks.survey import Survey
 from liftgate.diagnostics import check_overlap
 from liftgate.errors import InputError
 from liftgate.params.checks import CHECK_NAMES, ChecksParams
@@ -23,7 +25,7 @@ def test_a_valid_trial_passes_and_what_was_not_tested_says_so():
     assert not found.blocked
     assert {finding.name for finding in found if finding.status == "not_testable"} == {
         *("data.ids", "data.drift", "assignment.ratio", "assignment.sensitivity"),
-        *("sutva.units", "sutva.versions", "sutva.interference"),
+        *("data.campaigns", "sutva.units", "sutva.versions", "sutva.interference", "sutva.carryover"),
     }
 
 
@@ -63,6 +65,7 @@ def test_the_flows_stages_find_what_check_finds(design):
     fitted = fit_propensity(TrainingSet(data, seed=0), PropensityParams())
     staged = [
         *check_data(data, params),
+        review_campaigns(Survey(data), params).finding,
         *check_assumptions(data, params),
         *check_overlap(data, fitted, params),
     ]

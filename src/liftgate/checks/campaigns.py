@@ -118,6 +118,8 @@ def _finding(data: Experiment, campaigns: _Campaigns, unripe: Mask, age: int, wa
     remedy = "Export these rows again" + (
         f", or set data.outcome_window_days to {age} or more" if unripe.any() else ""
     )
+    if any(doubt.cause == "split" for doubt in doubts.values()):
+        remedy += ". If the split was changed on purpose, give it by campaign in data.allocation"
     return Finding(
         name=NAME,
         status="warn",
