@@ -117,11 +117,10 @@ def test_a_retirement_is_announced_though_its_run_died_before_the_verdict(projec
         raise MemoryError
 
     edit_params(project, notify={"events": ["retired"]})
-    add_month(project, 2, month(2, 8000, effect=-1))
-    add_month(project, 3, month(3, 8000, effect=-1))
+    add_month(project, 2, month(2, effect=-1))
     edit_params(project, gate={"approval": "manual"})
     run(project)  # the first contradiction is only doubted
-    add_month(project, 4, month(4, 8000, effect=-1))
+    add_month(project, 3, month(3, effect=-1))
     with monkeypatch.context() as patched:
         patched.setattr(Record, "commit", dying)
         with pytest.raises(MemoryError):
