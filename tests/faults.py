@@ -1,7 +1,8 @@
 """Kills `liftgate run`, or its MLflow server, at a chosen point, and checks what it leaves.
 
 `python tests/faults.py` is the whole sweep. With `--small-disk FOLDER`, a folder on a file system of tens
-of megabytes that may be filled, it also runs out of space at many points.
+of megabytes that may be filled, it also runs out of space at many points. `--sample N` tries only
+N points of each kind.
 """
 
 import argparse
@@ -46,16 +47,24 @@ from liftgate.errors import OutageError
 from liftgate.io.files import PARTIAL_PREFIX
 from liftgate.pipeline.overrides import promote_by_hand
 from liftgate.project import Project
+from liftgate.registry.record import TWIN
 
 _TRACKING = "liftgate.registry.tracking:Tracking"
 BEFORE_COMMIT, BEFORE_ALIAS = f"{_TRACKING}.claim", f"{_TRACKING}.set_alias"
-CALLS = (
+LOCAL_CALLS = (
     "liftgate.pipeline.graph:Graph.commit",
+    "liftgate.pipeline.workspace:Workspace.fit",  # of the twin
+    "liftgate.pipeline:steps.gather_proof",
+    "liftgate.pipeline:promotion.keep_snapshot",
+)
+MLFLOW_CALLS = (
+    "mlflow:MlflowClient.log_artifacts",  # of the twin
     "mlflow:MlflowClient.create_model_version",
     f"{_TRACKING}.download",
     BEFORE_COMMIT,
     "mlflow:MlflowClient.log_param",
     BEFORE_ALIAS,
+    f"{_TRACKING}.tag_version",
     f"{_TRACKING}.finish_run",
 )
 
@@ -120,6 +129,7 @@ def assert_whole(root, before):
     for folder in (root / ".liftgate/registry/models").iterdir():
         if not folder.name.startswith(PARTIAL_PREFIX):
             UpliftModel.load(folder)
+            UpliftModel.load(folder / TWIN)
 
 
 def assert_next_run_finishes(root):
@@ -173,10 +183,18 @@ def _is_write(root, event, args):
     return event in ("os.rename", "shutil.rmtree") and str(root) in str(args[0])
 
 
-def sweep_signals(template, folder, before, expected, writes, points):
+def some(points, sample):
+    """`sample` of the points, spread evenly; with None, all."""
+    points = list(points)
+    count = min(sample or len(points), len(points))
+    return [points[(2 * index + 1) * len(points) // (2 * count)] for index in range(count)]
+
+
+def sweep_signals(template, folder, before, expected, writes, points, sample):
     spread = [round(1 + index * (writes - 3) / (points - 1)) for index in range(points)]
     signals = (signal.SIGKILL, signal.SIGTERM)
-    for point, number in [*zip(spread, itertools.cycle(signals)), *itertools.product(CALLS, signals)]:
+    at_calls = itertools.product(LOCAL_CALLS + MLFLOW_CALLS, signals)
+    for point, number in some(zip(spread, itertools.cycle(signals)), sample) + some(at_calls, sample):
         root = copy_project(template, folder / f"{number.name}-{point}".replace(":", "."))
         status = interrupted_run(root, point, number)
         assert status in (-number, 128 + number), (root / "output.txt").read_text()
@@ -186,12 +204,12 @@ def sweep_signals(template, folder, before, expected, writes, points):
         shutil.rmtree(root)
 
 
-def sweep_disk(template, disk, before, expected, points=12):
+def sweep_disk(template, disk, before, expected, sample, points=12):
     root, ballast = copy_project(template, disk / "full"), disk / "ballast"
     free = shutil.disk_usage(disk).free
     run(root)
     needed = free - shutil.disk_usage(disk).free
-    for left in (needed * index // points for index in reversed(range(points))):
+    for left in (needed * index // points for index in some(reversed(range(points)), sample)):
         shutil.rmtree(root)
         root = copy_project(template, disk / f"full-{left}")
         for name in ("output.txt", "writes.txt"):
@@ -206,14 +224,14 @@ def sweep_disk(template, disk, before, expected, points=12):
     shutil.rmtree(root)
 
 
-def sweep_outages(folder, expected):
+def sweep_outages(folder, expected, sample):
     """A shared MLflow server is killed while the run is paused at a call, and comes back after the run."""
     template, port = folder / "shared", free_port()
     with patch.dict(os.environ, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{port}"):
         with mlflow_server(new_project(template / "coupons").parent, port=port):
             run(template / "coupons")
             before = scores(prepare_promotion(template / "coupons"))
-        for index, call in enumerate(CALLS[1:]):
+        for index, call in enumerate(some(MLFLOW_CALLS, sample)):
             copy = copy_project(template, folder / f"outage-{index}")
             root = copy / "coupons"
             with mlflow_server(copy, port=port):
@@ -230,7 +248,7 @@ def sweep_outages(folder, expected):
             print(f"MLflow gone at {call}: recovered", flush=True)
 
 
-def sweep(points, outages, disk):
+def sweep(points, outages, disk, sample):
     with tempfile.TemporaryDirectory() as temporary, shared_prefect(Path(temporary)):
         folder = Path(temporary)
         template = new_project(folder / "template")
@@ -240,11 +258,11 @@ def sweep(points, outages, disk):
         assert interrupted_run(whole, 0, 0) == 0
         expected, writes = scores(whole), int((whole / "writes.txt").read_text())
         if points:
-            sweep_signals(template, folder, before, expected, writes, points)
+            sweep_signals(template, folder, before, expected, writes, points, sample)
         if outages:
-            sweep_outages(folder, expected)
+            sweep_outages(folder, expected, sample)
         if disk:
-            sweep_disk(template, disk, before, expected)
+            sweep_disk(template, disk, before, expected, sample)
 
 
 if __name__ == "__main__":
@@ -252,5 +270,6 @@ if __name__ == "__main__":
     parser.add_argument("--points", type=int, default=24, help="how many of the run's writes to stop at")
     parser.add_argument("--outages", action=argparse.BooleanOptionalAction, default=True, help="of MLflow")
     parser.add_argument("--small-disk", type=Path, metavar="FOLDER")
+    parser.add_argument("--sample", type=int, metavar="N", help="try only this many points of each kind")
     options = parser.parse_args()
-    sweep(options.points, options.outages, options.small_disk)
+    sweep(options.points, options.outages, options.small_disk, options.sample)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from projects import (
+    ROLES,
     actions,
     alias,
     copy_project,
@@ -132,3 +133,11 @@ def test_arms_of_any_label_keep_metrics_of_their_own(project):
     logged = tracking.client.get_run(tracking.start_run(metrics, {})).data.metrics
     assert sorted(logged.values()) == list(metrics.values())
     assert logged["effects.coupon.ate"] == 0
+
+
+def test_a_new_project_does_not_take_the_name_of_one_on_the_shared_store(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
+    for folder in ("coupons", "calls"):
+        liftgate(tmp_path, "init", f"other/{folder}", "--data", project / "data/month-01.csv", *ROLES)
+        assert history(tmp_path / "other" / folder) == []
+    assert Project.at(tmp_path / "other/calls").params.name == "calls"

@@ -3,16 +3,20 @@
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
-from liftgate.errors import InputError
+from liftgate.errors import InputError, LiftgateError
 from liftgate.io.files import write_text
 from liftgate.labels import deployment_name, short_digest
 from liftgate.params.project import Params
 from liftgate.params.render import render_params
 from liftgate.pipeline.inputs import record_exports
 from liftgate.pipeline.upgrade import packaged
+from liftgate.progress import say
 from liftgate.project import Project
+from liftgate.registry.local_store import shared_uri
+from liftgate.registry.record import Record
 
 # DVC refuses the first three if an outer rule ignores them.
 _TRACKED = ("!/params.yaml", "!/dvc.yaml", "!/dvc.lock", "!/exports.json")
@@ -51,6 +55,11 @@ def require_free(root: Path) -> None:
 
 
 def create_project(root: Path, params: Params) -> None:
+    write_text(root / "params.yaml", render_params(params))
+    if _name_is_taken(Project(root)):
+        params = params.model_copy(update={"name": f"{params.name}-{short_digest(str(root))}"})
+        say(f"Another project on the MLflow server has this folder's name, so this one is {params.name!r}.")
+        write_text(root / "params.yaml", render_params(params))
     write_text(root / "dvc.yaml", packaged("dvc.yaml"))
     # A deployment replaces any other of its name, and many a project's folder has the same name.
     deployment = json.dumps(f"{deployment_name(params.name)}-{short_digest(str(root))}", ensure_ascii=False)
@@ -60,9 +69,15 @@ def create_project(root: Path, params: Params) -> None:
         write_text(root / name, "\n".join([*lines, *(line for line in patterns if line not in lines)]) + "\n")
     if not (root / ".dvc/config").exists():
         write_text(root / ".dvc/config", _DVC_CONFIG)
-    write_text(root / "params.yaml", render_params(params))
     record_exports(Project(root))
     _set_up_git(root)
+
+
+def _name_is_taken(project: Project) -> bool:
+    """A project of the same name would pass for a clone of that one, and compete for its champion."""
+    with suppress(LiftgateError):  # the first run names what is wrong with the server
+        return bool(shared_uri() and Record(project).tracking.ledger_run())
+    return False
 
 
 def _set_up_git(root: Path) -> None:
