@@ -25,10 +25,21 @@ def test_the_repository_itself_is_a_project_that_promotes(tmp_path):
     for name in ("data", "src"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
     (tmp_path / ".dvc").mkdir()
-    for name in ("params.yaml", "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config"):
+    for name in (
+        "params.yaml",
+        "dvc.yaml",
+        ".dvcignore",
+        ".gitignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+        "exports.json",
+    ):
         shutil.copy(ROOT / name, tmp_path / name)
     git(tmp_path, "init")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-m", "A clone")
     assert run(tmp_path)["decision"] == "promoted"
+    assert git(tmp_path, "status", "--short").out == ""
     assert json.loads(shell(tmp_path, "dvc", "status", "--json").out) == {}
 
 
