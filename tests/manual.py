@@ -1,6 +1,14 @@
-"""Reading the examples in the docs."""
+"""Reading the examples in the docs, and refreshing the output that they show.
+
+`python tests/manual.py [HILLSTROM.CSV]` runs the README's session, and with that file the tutorial's too.
+"""
 
 import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from difflib import SequenceMatcher
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -26,3 +34,49 @@ def assert_shows(output, shown):
 
 def _words(text):
     return " ".join(re.sub(r"[-+<]*\s*\b[a-f]*\d[\da-f.,:%]*", " ", text).split())
+
+
+def refreshed(shown, output):
+    """`shown`, with each passage between its cuts replaced by the lines of `output` that are most like it."""
+    lines, parts = output.splitlines(keepends=True), re.split(r"^(\.\.\.\n)", shown, flags=re.MULTILINE)
+    for place, passage in enumerate(parts):
+        if place % 2 or not passage.strip():
+            continue
+        wanted, length = _words(passage).split(), passage.count("\n")
+        spans = [
+            (start, start + size)
+            for size in sorted(range(max(length - 1, 1), length + 2), key=lambda size: abs(size - length))
+            for start in range(len(lines))
+        ]
+        start, end = max(
+            spans,
+            key=lambda span: SequenceMatcher(
+                None, wanted, _words("".join(lines[slice(*span)])).split()
+            ).ratio(),
+        )
+        parts[place], lines = "".join(lines[start:end]), lines[end:] or lines
+    return "".join(parts)
+
+
+def refresh(page, folder):
+    text, done = page.read_text("utf-8"), 0
+    for command, shown in session(page):
+        if command.startswith("cd "):
+            folder = folder / command.removeprefix("cd ")
+            continue
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        output = subprocess.run(["bash", "-c", command], cwd=folder, text=True, **streams).stdout
+        print(f"$ {command}\n{output}", flush=True)
+        if shown:
+            start, new = text.index(shown, done), refreshed(shown, output)
+            text, done = text[:start] + new + text[start + len(shown) :], start + len(new)
+    page.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(ROOT / "data", Path(scratch, "data"))
+        for file in sys.argv[1:]:
+            shutil.copy(file, Path(scratch, "hillstrom.csv"))
+            refresh(ROOT / "docs/tutorial.md", Path(scratch))
+        refresh(ROOT / "README.md", Path(scratch))
