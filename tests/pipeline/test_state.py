@@ -7,16 +7,20 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from champions import make_project, trained
-from gated import experiment, trial
+from gated import experiment, gate, quick_fit, trial, version
 from projects import edit_params
 
 from liftgate.errors import InputError
 from liftgate.experiment.footprint import Footprint
 from liftgate.findings import Finding
 from liftgate.flows import publish
+from liftgate.gate.decision import decide
+from liftgate.gate.spending import next_attempt
 from liftgate.migrations import migrate
+from liftgate.params.gate import GateParams
 from liftgate.params.project import NotifyParams
 from liftgate.pipeline import withdrawal
+from liftgate.pipeline.promotion import _as_champion
 from liftgate.project import Project
 from liftgate.registry.champion import estimand_of, load_scorer
 from liftgate.registry.ledger import Entry, Ledger
@@ -24,9 +28,9 @@ from liftgate.registry.record import Record
 from liftgate.report.summary import Summary
 
 
-def entry(action, version, champion, **more):
-    run_id = None if action in ("override", "rollback") else f"run{more.pop('run', version)}"
-    return Entry(action=action, version=version, champion=champion, reasons=(), run_id=run_id, **more)
+def entry(action, number, champion, **more):
+    run_id = None if action in ("override", "rollback") else f"run{more.pop('run', number)}"
+    return Entry(action=action, version=number, champion=champion, reasons=(), run_id=run_id, **more)
 
 
 def ledger(*entries):
@@ -85,6 +89,17 @@ def test_a_withdrawn_promotion_does_not_restart_the_tries():
     tried = entry("rejected", 1, None, spending={"spent": 4})
     assert ledger(tried, SECOND).spending is None
     assert ledger(tried, SECOND, entry("restored", 2, None)).spending == {"spent": 4}
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_a_champion_that_loses_under_new_money_is_retired_without_new_rows(backwards):
+    def fit(rows):
+        return quick_fit(rows.with_outcome(1 - rows.y) if backwards else rows)
+
+    data = experiment(trial(4000))
+    evidence, before = gate(data, version(data, fit), fit=fit, targeting={"value": 10, "cost": 0.5})
+    after = decide(_as_champion(evidence), (), True, next_attempt(None, "", data.row_hashes), GateParams())
+    assert (before.retire_champion, after.retire_champion) == (False, backwards)
 
 
 def test_a_verdict_holds_only_while_its_situation_does():

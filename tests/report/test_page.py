@@ -9,6 +9,7 @@ from reported_runs import AWKWARD
 
 from liftgate.findings import Finding
 from liftgate.registry.ledger import Entry
+from liftgate.report.layout import title
 from liftgate.report.summary import Summary
 from liftgate.report.write import write_reports
 
@@ -155,6 +156,26 @@ def test_retirement_approval_and_rollback_say_which_model_is_in_use(runs):
     rolled_back = Page(run.changed(decision="unchanged", gate=None, evidence=None).page()).parts
     assert "Version 1 is the champion" in rolled_back["header"]
     assert "Version 2 is not in use" in rolled_back["money"]
+
+
+def test_the_headline_tells_doubt_a_held_campaign_and_no_try_from_a_rejection(runs):
+    run = runs("rejected")
+    held = Finding(name="data.campaigns", status="warn", message="Campaign 3 is odd.")
+    cases = {
+        "data is in doubt": {"gate": run.summary.gate.model_copy(update={"doubted": True})},
+        "campaign is held back": {"checks": (held,), "decision": "unchanged"},
+        "was not tested": {"tried": False},
+    }
+    for words, change in cases.items():
+        assert words in title(run.changed(**change).summary)
+        assert words not in title(run.summary)
+
+
+def test_without_a_champion_the_first_lines_say_what_is_sent(runs, pages):
+    assert (
+        runs("rejected").summary.gate.fallback_reason
+        in Page(pages("rejected")).parts["header"].split("Why")[0]
+    )
 
 
 def test_where_less_is_better_a_fall_is_the_gain(pages):
