@@ -42,8 +42,8 @@ def live(seed, world, rows, fit=Line, runs=range(MONTHS)):
             export(seed, rows, world, months_before(HISTORY + number)),
             effect(world, HISTORY + number),
         )
-        run = project.run(FAULTS[faults[number]](frame) if number in faults else frame)
-        whole = not run.findings.blocked and not run.findings.quarantined.any()
+        run = project.run(frame, faults.get(number))
+        whole = not run.findings.blocked and not run.findings.held.any()
         models.append(run.version.served if whole and "version" in vars(run) else fit(run.table))
         values = [earnings(predictions(model) > 0, truth) for model in models]
         yield {
@@ -142,7 +142,7 @@ def faults(quick):
             project = Project(cost=0.02)
             project.champion = champion
             before = project.earns(truth)
-            project.run(FAULTS[fault](export(seed, 5_000, "stable", range(5))))
+            project.run(export(seed, 5_000, "stable", range(5)), fault)
             found.append(project.champion is None or project.earns(truth) < 0.9 * before)
     rows = [[fault, f"{sum(found)} of {count}"] for fault, found in lost.items()]
     publish("gate.md", "faults", markdown_table(["the export", "champions lost"], rows), quick=quick)
