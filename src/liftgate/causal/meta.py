@@ -11,7 +11,7 @@ from liftgate.causal.propensity import Propensity, Weighting
 from liftgate.causal.training import TrainingSet
 from liftgate.errors import InputError
 from liftgate.params.model import ArmModels, Base, PooledModel
-from liftgate.regression.arrays import Floats, Mask, in_threads, one_blas_thread, take_rows
+from liftgate.regression.arrays import LEAST_PROBABILITY, Floats, Mask, in_threads, one_blas_thread, take_rows
 from liftgate.regression.predictor import Predictor, combine
 from liftgate.regression.sizes import LARGE
 
@@ -181,6 +181,8 @@ def _dr_learner(contrast: ArmPair, bases: list[Base]) -> tuple[CateModel, Floats
     """Regress the AIPW pseudo-outcome (Kennedy) on this arm and the control; others say nothing of it."""
     g, y, m0, m1 = contrast.g, contrast.y, contrast.m0, contrast.m1
     pseudo_outcome = (m1 - m0 + np.where(contrast.treated, (y - m1) / g, (m0 - y) / (1 - g)))[contrast.rows]
-    weight = np.ones(len(pseudo_outcome))
+    # Rows count by their precision against the usual, so that those with long odds add no noise.
+    usual = np.broadcast_to(treated_share(contrast.weighting.given_features, contrast.arm), g.shape)
+    weight = (g * (1 - g))[contrast.rows] / np.maximum(usual * (1 - usual), LEAST_PROBABILITY)[contrast.rows]
     tau, scores = contrast.regress("dr", contrast.rows, pseudo_outcome, weight, bases[contrast.arm])
     return CateModel(tau), scores

@@ -124,10 +124,21 @@ class Propensity:
         marginal = self.assignment.shares[None]
         if self.given_features is not None:
             marginal = self.given_features.take(training.order, axis=0)
-        balance = np.broadcast_to(marginal, e.shape)[everyone, w] / np.maximum(
-            e[everyone, w], _LEAST_PROPENSITY
-        )
-        return Weighting(e, marginal, support, rows, balance)
+        return Weighting(e, marginal, support, rows, _balance(e, marginal, w))
+
+
+def _balance(e: Floats, marginal: Floats, w: Indices) -> Floats:
+    """Inverse-propensity weights, times each row's precision, which is the same whichever arm it got.
+
+    Without that factor, the few rows that got an arm at a chance of 1% would outweigh a whole even trial.
+    """
+    own, mean, mean_square = np.zeros((3, len(w)))
+    for arm, (chance, share) in enumerate(zip(e.T, marginal.T, strict=True)):
+        ratio, possible = share / np.maximum(chance, _LEAST_PROPENSITY), share * (chance > 0)
+        np.copyto(own, ratio, where=w == arm)
+        mean += possible
+        mean_square += possible * ratio
+    return np.asarray(own * np.divide(mean, mean_square, out=np.ones(len(w)), where=mean_square > 0))
 
 
 @one_blas_thread()
