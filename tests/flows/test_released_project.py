@@ -75,9 +75,18 @@ def test_the_next_run_upgrades_it_and_compares_with_its_champion(old, new_rows):
     assert history(old)[:-1] == stored_history(old)
     assert f"format: {current_format('params')}" in (old / "params.yaml").read_text()
     assert_stored_scores(old, scores(old, "--version", 2))
+    assert "fallback: proven" in (old / "params.yaml").read_text()
     if not new_rows:
-        assert found["champion"] == alias(old) == 2
+        # Its champion never trained on the holdout, so the model of all rows is a refresh.
+        assert (found["gate"]["refresh"], found["champion"], alias(old)) == (True, 4, 4)
         assert liftgate(old, "run").stages == ["start", "ledger", "report"]
+
+
+@pytest.mark.servers
+def test_the_upgrade_does_not_undo_a_rollback(old):
+    liftgate(old, "rollback")
+    found = run(old)
+    assert (found["champion"], alias(old), found["gate"]["awaiting_approval"]) == (1, 1, True)
 
 
 def test_its_first_run_can_be_repeated_from_the_data_that_it_kept(old):

@@ -151,6 +151,7 @@ def test_outcomes_do_not_ripen_in_an_old_file_when_a_new_one_comes(tmp_path):
 
     changes = {"outcome_window_days": 10, "path": "**/month-*.csv"}
     root = new_project(tmp_path, export(1, "2025-03-01"), (*ROLES, "--date", "day"), data=changes)
+    (root / "exports.json").unlink()  # `init` saw the file with today's date
     export(1, "2025-03-01")
     export(2, "2025-05-01")
     found = run(root)
