@@ -131,7 +131,10 @@ def test_nothing_scores_under_another_outcome_direction_or_control(tmp_path, cha
 
 @pytest.mark.parametrize(
     ("event", "finding"),
-    [("held", {"name": "data.campaigns"}), ("question", {"name": "data.leakage", "waits": True})],
+    [
+        ("held", {"name": "data.campaigns", "table": [{"campaign": "3", "cause": "split"}]}),
+        ("question", {"name": "data.leakage", "waits": True}),
+    ],
 )
 def test_a_person_is_called_once_and_again_if_the_matter_returns(tmp_path, monkeypatch, event, finding):
     sent = []

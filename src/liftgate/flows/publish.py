@@ -90,8 +90,8 @@ def _follows_a_restoration(ledger: Ledger, run_id: str) -> bool:
 def _call_a_person(project: Project, summary: Summary) -> None:
     """Once for each matter, however many runs meet it, and again if it returns after being settled."""
     matters: dict[str, Event] = {f"{one.name} {one.remedy}": "question" for one in summary.questions}
-    if summary.held:
-        matters[summary.held.message] = "held"
+    for row in summary.held.table if summary.held else ():
+        matters[f"{row['campaign']} {row['cause']}"] = "held"
     if summary.doubted:
         matters["doubted"] = "doubted"
     file = project.state / "called.json"

@@ -55,7 +55,9 @@ def load_scorer(project: Project, version: int | None = None) -> Scorer:
 
 
 def estimand_of(model: UpliftModel) -> Estimand:
-    return Estimand(outcome=model.roles.outcome, lower_is_better=model.roles.lower_is_better, arms=model.arms)
+    return Estimand(
+        arms=model.arms, **model.roles.model_dump(include={"outcome", "lower_is_better", "event"})
+    )
 
 
 def _require_estimand(learned: Estimand, roles: Roles, what: str, remedy: str) -> None:
@@ -65,6 +67,8 @@ def _require_estimand(learned: Estimand, roles: Roles, what: str, remedy: str) -
     elif learned.lower_is_better != roles.lower_is_better:
         aim, setting = ("lower", "false") if learned.lower_is_better else ("raise", "true")
         mismatch = f"is meant to {aim} {learned.outcome!r}, but data.lower_is_better is {setting}"
+    elif learned.event and roles.event and find_arm(learned.event, [roles.event]) is None:
+        mismatch = f"counts the event {learned.event!r}, but data.event is {roles.event!r}"
     elif roles.control is not None and (
         find_arm(roles.control, learned.arms) != 0 or roles.control in learned.arms[1:]
     ):

@@ -43,6 +43,7 @@ class Estimand(BaseModel):
     outcome: str
     lower_is_better: bool
     arms: tuple[str, ...]  # the control first
+    event: str | None = None
 
 
 class Entry(Stored):

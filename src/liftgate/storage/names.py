@@ -76,7 +76,7 @@ NAMES = {
         format action version champion reasons time by run_id fingerprint champion_lost data_hash challenger
         spending last_run fallback running estimand provisional
     """,
-    "Estimand": "outcome lower_is_better arms",
+    "Estimand": "outcome lower_is_better arms event",
     "AverageEffects": "uplift baseline sign sends",
     "AlphaSpending": "attempt spent tried sample settings changed_share",
     "LastRun": "rows doubted_at",
