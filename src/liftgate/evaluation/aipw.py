@@ -45,7 +45,9 @@ class Contrast:
         return Contrast(weights, _scaled(self.known, factor), _scaled(self.ranks, factor))
 
     def __sub__(self, other: "Contrast") -> "Contrast":
-        return self + other * -1.0
+        arms = sorted({*self.weights, *other.weights})
+        weights = {arm: self.weights.get(arm, 0.0) - other.weights.get(arm, 0.0) for arm in arms}
+        return Contrast(weights, self.known - other.known, self.ranks - other.ranks)
 
     def take(self, rows: Mask | Codes) -> "Contrast":
         def part(values: PerRow) -> PerRow:
@@ -134,16 +136,17 @@ class AipwScores:
         return len(self) if self.groups is None else int(self.groups.max()) + 1
 
     @cached_property
-    def units_by_arm(self) -> Codes:
+    def has_two_units(self) -> Mask:
+        """By arm. Its variance cannot be estimated from fewer."""
         judged = self._own_weight > 0
         if self.groups is None:
-            return np.bincount(self.w[judged], minlength=len(self.arms))
-        pairs = pd.unique((self.groups * len(self.arms) + self.w)[judged])
-        return np.bincount(pairs % len(self.arms), minlength=len(self.arms))
+            return np.bincount(self.w[judged], minlength=len(self.arms)) >= 2
+        w, groups, one = self.w[judged], self.groups[judged], np.zeros(len(self.arms), dtype=np.intp)
+        one[w] = groups  # any one unit of each arm
+        return np.bincount(w, groups != one[w], len(self.arms)) > 0
 
     def can_measure(self, contrast: Contrast) -> bool:
-        """An arm's variance cannot be estimated from fewer than two units."""
-        return self.units >= 2 and all(self.units_by_arm[arm] >= 2 for arm in contrast.weights)
+        return self.units >= 2 and all(self.has_two_units[arm] for arm in contrast.weights)
 
     @cached_property
     def potential(self) -> Floats:
@@ -158,7 +161,7 @@ class AipwScores:
         return self._residuals**2
 
     def values(self, contrast: Contrast) -> Floats:
-        values = np.zeros(len(self)) + contrast.known
+        values = np.full(len(self), contrast.known, dtype=np.float64)
         for arm, weight in contrast.weights.items():
             values += weight * self.potential[arm]
         return values
@@ -236,7 +239,8 @@ class AipwScores:
         if arms not in self._pooled:
             squares = self.squares
             if 0 < len(arms) < len(self.arms):
-                squares = squares * np.isin(self.w, arms) * _inverse(self.propensity[list(arms)].sum(axis=0))
+                inside = np.isin(np.arange(len(self.arms)), arms)
+                squares = squares * inside[self.w] * _inverse(inside @ self.propensity)
             self._pooled[arms] = self.weighted(self.weighted(squares))
         return self._pooled[arms]
 

@@ -76,7 +76,9 @@ class NetRanking:
 
 def _above(score: Floats, group: Codes, values: Floats) -> tuple[Floats, Floats]:
     """Of each row's group, the share that scores higher and the mean of `values` × that. Ties count half."""
-    order = np.lexsort((-score, group))
+    order = np.argsort(-score)
+    if group.any():  # a stable sort of small codes takes one pass, and several times less than a lexsort
+        order = order[np.argsort(group.astype(np.min_scalar_type(group.max()))[order], kind="stable")]
     score, group = score[order], group[order]
     new_group = np.append(True, group[1:] != group[:-1])
     step = np.cumsum(new_group | np.append(True, score[1:] != score[:-1])) - 1

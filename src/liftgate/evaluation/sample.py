@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -66,14 +67,16 @@ class EvaluationSample:
                 eligible=None if self.eligible is None else self.eligible[rows],
             )
         ran = part.robust.treatments
-        return part if ran and part.robust.units_by_arm[[0, *ran]].min() >= 2 else None
+        return part if ran and part.robust.has_two_units[[0, *ran]].all() else None
 
     def treatable(self, arms: Sequence[str] | None = None) -> "EvaluationSample | None":
         """The rows on which a list is judged: eligible ones, where one of `arms` ran and has known money."""
         codes = self.codes(self.offered if arms is None else arms)
-        may = np.broadcast_to(self.money.known[:, codes - 1].any(axis=1), len(self))
+        may = np.broadcast_to(self._prices.known[codes].any(axis=0), len(self))
         may = may if self.eligible is None else may & self.eligible
         part = self.part(may & self.robust.ran[codes].any(axis=0))
+        if part is self and self.eligible is None:
+            return self
         return part and replace(part, audience=max(round(self.audience * may.mean()), 1), eligible=None)
 
     @property
@@ -98,23 +101,28 @@ class EvaluationSample:
             estimates, money, self.limits, self.tie_breaks, self.eligible, None if ran.all() else ran
         )
 
+    @cached_property
+    def _prices(self) -> "_Prices":
+        return _Prices.of(self.money)
+
     def outcomes(self, policy: int | Codes) -> Contrast:
-        return effect_of(policy) * (self.robust.sign * _of_arm(self.money.known.astype(float), policy))
+        return effect_of(policy) * (self.robust.sign * _of_arm(self._prices.known, policy))
 
     def cost(self, policy: int | Codes) -> Contrast:
-        send, redemption = (
-            _of_arm(np.where(self.money.known, part, 0), policy)
-            for part in (self.money.send, self.money.redemption)
-        )
-        if not self.params.redemption_cost:
-            return Contrast({}, send)
-        offset, slope = redeemers(self.robust.sign)
-        redeemed: Contrast = self.outcomes(policy) * redemption
-        return redeemed + Contrast({0: slope * redemption}, send + offset * redemption)
+        return self._net(policy, 0.0) * -1.0
 
     def profit(self, policy: int | Codes) -> Contrast:
-        value = np.nan_to_num(self.money.value[:, 0])
-        return self.outcomes(policy) * (value if len(value) > 1 else float(value[0])) - self.cost(policy)
+        return self._net(policy, _of_arm(self._prices.value, policy))
+
+    def _net(self, policy: int | Codes, value: PerRow) -> Contrast:
+        """The policy's extra outcomes at `value` each, less its sends and redemptions."""
+        send, sign = _of_arm(self._prices.send, policy), self.robust.sign
+        if not self.params.redemption_cost:
+            extra = effect_of(policy) * (sign * value) if np.any(value) else Contrast({})
+            return Contrast(extra.weights, -send)
+        redemption, (offset, slope) = _of_arm(self._prices.redemption, policy), redeemers(sign)
+        extra = effect_of(policy) * (sign * (value - redemption))
+        return extra - Contrast({0: slope * redemption}, send + offset * redemption)
 
     def reach(self, arm: int) -> float:
         """The share of the audience to whom the budget and the spend can give `arm`."""
@@ -129,12 +137,28 @@ class EvaluationSample:
         return self.profit(arm) * (reach if reach * len(self) >= 1 else 0.0)
 
 
+@dataclass(frozen=True)
+class _Prices:
+    """Money as arms × rows, or × 1 if rows do not differ. It is 0 for the control and where it is unknown."""
+
+    known: Floats
+    value: Floats
+    send: Floats
+    redemption: Floats
+
+    @classmethod
+    def of(cls, money: Money) -> "_Prices":
+        known = money.known
+        known = known[:1] if known.all() else known
+        tables = (np.where(known, part, 0.0).T for part in (1.0, money.value, money.send, money.redemption))
+        return cls(*(np.ascontiguousarray(np.vstack([np.zeros(table.shape[1]), table])) for table in tables))
+
+
 def _of_arm(amounts: Floats, policy: int | Codes) -> PerRow:
-    """Each row's amount for its arm, from rows (or one for all) × treatments. The control's is 0."""
-    table = np.column_stack([np.zeros(len(amounts)), amounts])
+    """Each row's amount for its arm."""
     if isinstance(policy, np.ndarray):
-        return np.asarray(table[np.arange(len(table)), policy])
-    return table[:, policy] if len(table) > 1 else float(table[0, policy])
+        return np.asarray(amounts[policy, np.arange(amounts.shape[1])])
+    return amounts[policy] if amounts.shape[1] > 1 else float(amounts[policy, 0])
 
 
 def untargeted(sample: EvaluationSample) -> UntargetedValues:
