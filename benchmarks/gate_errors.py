@@ -16,6 +16,7 @@ from liftgate import Experiment
 from liftgate.estimates import Estimates
 from liftgate.evaluation.effects import average_effects
 from liftgate.evaluation.gain import NetRanking
+from liftgate.evaluation.intervals import TAIL, critical_value
 from liftgate.evaluation.ranking import Curve
 from liftgate.evaluation.sample import capped_sample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
@@ -36,7 +37,7 @@ FEATURES = [Feature(name=f"x{place}", type="number") for place in range(4)]
 GATE = GateParams()
 RUNS, RETRIES = 1_000, 20
 POPULATION = 1_000_000
-HOPELESS = 1.0  # a rough z-score from which no model reaches the 2 or more that a try needs
+HOPELESS = 1.0  # a model whose rough z-score is this far short of a try's need not be put to the gate
 TRIES = [next_attempt(None, "0", np.zeros(1, np.uint64))]
 while len(TRIES) < RETRIES:
     TRIES.append(next_attempt(TRIES[-1], str(len(TRIES)), np.zeros(1, np.uint64)))
@@ -75,6 +76,7 @@ SETTINGS = (
     Setting("95/5 arms, 1% outcome", rows=8_000, rate=0.008, shares=(0.05, 0.95)),
     Setting("heavy-tailed spend", rows=4_000, rate=0.1, sigma=1.2),
     Setting("log-normal spend, σ = 2", rows=4_000, sigma=2),
+    Setting("log-normal spend, σ = 2, 85/15 arms", rows=4_000, sigma=2, rate=0.2, shares=(0.15, 0.85)),
     Setting("one huge order", rows=4_000, sigma=0.5, huge=2_000),
     Setting("three arms", rows=3_000, shares=(1 / 3, 1 / 3, 1 / 3)),
     Setting("10 clusters", clusters=10),
@@ -237,15 +239,18 @@ def mistakes(setting, data, sample, x, random):
     def noise_promoted(signal, spending):
         centred = signal[sample.rows] - signal[sample.rows].mean()
         terms = [centred * (profit - profit.mean()) for profit in noisy]
-        if not (sample.money.varies or setting.clusters or len(setting.shares) > 2) and all(
-            term.sum() < HOPELESS * np.sqrt(term @ term) for term in terms
+        needed = critical_value(TAIL if setting.clusters else spending.level(GATE.alpha), np.inf) - HOPELESS
+        if not (sample.money.varies or len(setting.shares) > 2) and all(
+            term.sum() < needed * np.sqrt(term @ term) for term in terms
         ):
             return False
         return promoted(model(setting, signal, slope=0.1), spending)
 
     first, good = TRIES[0], model(setting, x[1])
     twins = [model(setting, (x[1] + tilt * np.sin(9 * x[0])) / 1.1) for tilt in (0.1, -0.1)]
-    retries = (np.sin(random.normal(0, 4, 2) @ x[[0, 3]] + attempt) for attempt in range(RETRIES))
+    # Sparing likely buyers a redemption is a true gain in order. Only with no effect is it wrong to promote.
+    noise = x[0] if setting.money is not COUPON else x[3] if setting.effect else -x[0]
+    retries = (np.sin(random.normal(0, 4, 2) @ [noise, x[3]] + attempt) for attempt in range(RETRIES))
     # When a send costs just what it earns on average, every policy that ignores x1 and x2 is worth the same.
     price = TargetingParams(cost=0.3 * setting.rate * setting.effect)
     even = replace(sample, params=price, money=Money.of(price, data.arms[1:], data.frame))
@@ -253,8 +258,8 @@ def mistakes(setting, data, sample, x, random):
     recent = Recent(period="", untargeted=untargeted(even), challenger=None, champion=idle)
     health = champion_health(blank.model_copy(update={"recent": recent}), GATE)
     return {
-        "noise promoted": noisy and noise_promoted(x[0], first),
-        "near-constant promoted": noisy and noise_promoted(1.0 * (x[0] > 0.98), first),
+        "noise promoted": noisy and noise_promoted(noise, first),
+        "near-constant promoted": noisy and noise_promoted(1.0 * (noise > 0.98), first),
         "equal model promoted": promoted(good, first, model(setting, x[2])),
         "near twin promoted": promoted(twins[0], first, twins[1]),
         "any of 20 retries": noisy and any(map(noise_promoted, retries, TRIES)),
