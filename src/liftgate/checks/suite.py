@@ -15,6 +15,7 @@ from liftgate.checks.results import with_waivers
 from liftgate.checks.simpson import check_simpson
 from liftgate.checks.survey import Survey
 from liftgate.checks.sutva import check_units, check_versions
+from liftgate.checks.tails import check_tails
 from liftgate.experiment.design import comparable
 from liftgate.experiment.experiment import Experiment
 from liftgate.findings import Finding
@@ -42,6 +43,7 @@ def check_assumptions(
         check_units(data, params, quarantined),
         check_versions(data),
         check_leakage(survey),
+        check_tails(data),
         check_interference(survey, edges),
         check_carryover(data),
         check_ratio(data),

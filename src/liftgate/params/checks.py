@@ -17,6 +17,7 @@ CHECK_NAMES = (
     "data.expectations",
     "data.leakage",
     "data.campaigns",
+    "data.tails",
     "data.drift",
     "sutva.units",
     "sutva.versions",
