@@ -122,7 +122,7 @@ class Tracking:
     def require_recent_server(self) -> None:
         if not self.uri.startswith("http"):
             return
-        answer = http_request(get_default_host_creds(self.uri), "/version", "GET")
+        answer = http_request(get_default_host_creds(self.uri), "/version", "GET")  # type: ignore[no-untyped-call]
         release = re.fullmatch(r"(\d+)\.[\w.]+", answer.text.strip())
         if release and int(release[1]) < _OLDEST_SERVER:
             raise InputError(

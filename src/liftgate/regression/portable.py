@@ -67,7 +67,7 @@ def _leaves(inputs: Floats, column: Any, threshold: Any, left: Any, right: Any) 
     return node
 
 
-def _tree(state: State, inputs: Floats) -> Floats:
+def _tree(state: State, inputs: Any) -> Floats:
     nodes, values = state["tree_"]["nodes"], state["tree_"]["values"][:, 0]
     fields = (nodes[name] for name in ("feature", "threshold", "left_child", "right_child"))
     reached = values[_leaves(inputs.astype(np.float32, copy=False), *fields)]  # it compares singles
@@ -76,7 +76,10 @@ def _tree(state: State, inputs: Floats) -> Floats:
 
 def _sum_of_trees(state: State, inputs: Floats) -> Floats:
     singles = inputs.astype(np.float32)
-    return np.asarray(sum(_tree(tree, singles) for tree in _flat(state["estimators_"])))
+    total = np.zeros(len(inputs))
+    for tree in _flat(state["estimators_"]):
+        total += _tree(tree, singles)
+    return total
 
 
 def _forest(state: State, inputs: Floats) -> Floats:
