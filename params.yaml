@@ -49,6 +49,8 @@ data:
   decimal_marks: null
   # Whether the `day` or the `month` comes first in each column of dates, as pinned by `init`.
   date_orders: {}
+  # The unit that may follow the numbers of a column, such as `{weight: kg}`, as pinned by `init`.
+  units: {}
   # Words that stand for a missing number or date, besides the usual NA, N/A, NULL, None and the like.
   missing: []
   # The sheet of a workbook to read, if more than one holds the columns.

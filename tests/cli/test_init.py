@@ -10,6 +10,7 @@ from projects import liftgate
 from liftgate import Experiment
 from liftgate.errors import InputError
 from liftgate.experiment.ingest import as_experiment, read_training
+from liftgate.io.schema import Schema
 from liftgate.project import Project
 
 ROLES = ("--treatment", "arm", "--outcome", "bought")
@@ -126,3 +127,18 @@ def test_beside_an_event_a_gap_is_missing_and_a_third_word_is_refused():
     np.testing.assert_array_equal(found, [1, 0, np.nan, np.nan, 1, 0])
     with pytest.raises(InputError, match="'paused'"):
         outcome(*["churned", "stayed", "paused"] * 2)
+
+
+@pytest.mark.parametrize("unit", [" kg", "°C", " Days"])
+def test_amounts_with_one_unit_are_numbers_and_another_unit_is_refused(init, tmp_path, unit):
+    amounts = np.arange(300) % 47 + 0.5
+    frame = campaign().assign(amount=[f"{amount}{unit}" for amount in amounts])
+    init(frame=frame)
+    params = Project(tmp_path / "p").params.data
+    table = read_training([tmp_path / "d.csv"], params, as_of=date(2026, 6, 1)).frame
+    for data in (as_experiment(table, params), Experiment(frame, treatment="arm", outcome="bought")):
+        assert list(data.frame["amount"]) == list(amounts)
+        schema = Schema({"amount": "number"}, data.reading)
+        assert list(schema.parse(pd.DataFrame({"amount": [f"7{unit}", "8"]}))["amount"]) == [7, 8]
+        with pytest.raises(InputError, match="not a number"):
+            schema.parse(pd.DataFrame({"amount": ["160 lb"]}))

@@ -63,7 +63,6 @@ VERDICTS = {
     "blank": (np.resize(["", "NA"], ROWS), "empty"),
     "last_order": (days(200), "out of range next month"),
     "signup_date": (random.integers(43_000, 45_000, ROWS), "dates stored as numbers"),
-    "weight": ([f"{n} kg" for n in random.integers(50, 99, ROWS)], "unit"),
     "score": (random.normal(size=ROWS), "number"),
     "income": (np.sort(random.choice(np.arange(20_000, 200_000), ROWS, replace=False)), "number"),
     "paid": (random.integers(0, 10**7, ROWS), "number"),

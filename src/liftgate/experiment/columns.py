@@ -6,6 +6,7 @@ A verdict rests on what the values mean and not on their dtype, so that a file a
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ _EMPTY = Inference(None, "it is empty")
 
 
 def infer_features(
-    frame: pd.DataFrame, names: Collection[str], roles: Roles, *, chosen: bool = False
+    frame: pd.DataFrame, names: Collection[str], roles: Roles, reading: Reading, *, chosen: bool = False
 ) -> tuple[tuple[Feature, ...], dict[str, str]]:
     """The usable features among `names`, and why each other one was left out.
 
@@ -81,9 +82,9 @@ def infer_features(
     """
     verdicts = {} if chosen else written_by_score(list(frame.columns), names)
     for name in [name for name in names if name not in verdicts]:
-        verdict = judge(frame[name].iloc[:SAMPLE_ROWS], Reading(), dated=bool(roles.date), chosen=chosen)
+        verdict = judge(frame[name].iloc[:SAMPLE_ROWS], reading, dated=bool(roles.date), chosen=chosen)
         if verdict.needs_all_rows and len(frame) > SAMPLE_ROWS:
-            verdict = judge(frame[name], Reading(), dated=bool(roles.date), chosen=chosen)
+            verdict = judge(frame[name], reading, dated=bool(roles.date), chosen=chosen)
         if verdict == _MIXED:
             warnings.warn(f"Column {name!r} is read as a category: {verdict.reason}.", stacklevel=4)
         verdicts[name] = verdict
@@ -112,6 +113,22 @@ def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, I
     return {name: verdict for name, key in keys.items() if _SCORE_COLUMNS.fullmatch(key)}
 
 
+def with_units(reading: Reading, frame: pd.DataFrame) -> Reading:
+    """With the unit of each column that holds many amounts such as 72 kg. A few are levels, as in 2 pack."""
+    units = {}
+    for name in [name for name in frame if frame[name].dtype.kind in "OU"]:
+        with suppress(InputError):  # lists or objects
+            for rows in (_FEW, SAMPLE_ROWS):  # a glance spares most columns the whole sample
+                texts = tidy(
+                    as_texts(frame[name].iloc[:SAMPLE_ROWS].dropna()[:rows]).unique(), reading.missing
+                )
+                if not (unit := numbers.shared_unit(texts)):
+                    break
+            if unit and len(texts) > _FEW:
+                units[name] = unit
+    return reading.model_copy(update={"units": units | reading.units})
+
+
 def judge(column: pd.Series, reading: Reading, *, dated: bool, chosen: bool = False) -> Inference:
     """What one column is good for. A chosen one is left out only if it is empty or constant."""
     try:
@@ -132,6 +149,7 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Inferenc
     if isinstance(column.dtype, pd.CategoricalDtype) and holds_numbers(column.cat.categories.to_series()):
         return _as_category(name, texts, places)
     counts, tidied = np.bincount(places, minlength=len(texts)), tidy(texts, reading.missing)
+    tidied = numbers.without_unit(tidied, name, reading)
     if (plain := cast_all(tidied, pa.float64())) is not None:
         return _as_number(name, plain[places], dated)
     filled = flags(tidied.is_valid())
@@ -156,9 +174,6 @@ def _examine(column: pd.Series, reading: Reading, dated: bool) -> tuple[Inferenc
     verdict, suspicion = _as_category(name, texts, places)
     if verdict.type and counts[filled & ~found.word & ~found.truth].sum() * 2 > counts[filled].sum():
         verdict = _MIXED
-    units = pc.extract_regex(tidied.drop_null()[:_SHAPE_ROWS], r"^-?[0-9][0-9.,]* ?(?P<unit>[^0-9]{1,12})$")
-    if len(units) > _FEW and not units.null_count and len(units.field("unit").unique()) == 1:
-        suspicion = Inference(None, "its numbers have a unit beside them; remove it to use them")
     return verdict, suspicion
 
 

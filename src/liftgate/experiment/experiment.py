@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from liftgate.errors import InputError, listing
 from liftgate.experiment.arms import declared_probabilities, number_arms, propensity_columns
 from liftgate.experiment.clock import ARRIVAL, EXPORT_DAY, Clock
-from liftgate.experiment.columns import infer_features
+from liftgate.experiment.columns import infer_features, with_units
 from liftgate.experiment.events import OUTCOME_ADVICE, as_events, ask_for_event
 from liftgate.experiment.id_column import find_id
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
@@ -128,8 +128,9 @@ class Experiment:
             roles = roles.model_copy(
                 update={"id": find_id(frame, _spare_columns(frame, roles, listed or ()))}
             )
-        chosen, left_out = _choose_features(frame, roles, arms, listed)
-        frame, reading = _typed(frame, roles, chosen, reading)
+        written = reading or with_units(Reading(), frame[_spare_columns(frame, roles, ())])
+        chosen, left_out = _choose_features(frame, roles, arms, listed, written)
+        frame, pinned = _typed(frame, roles, chosen, written)
         y = frame[roles.outcome].to_numpy()
         vars(self).update(
             frame=frame,
@@ -140,7 +141,7 @@ class Experiment:
             arms=arms,
             w=w,
             y=y,
-            reading=reading,
+            reading=reading or pinned,
             binary=_is_binary(y),
         )
 
@@ -281,7 +282,11 @@ def _is_binary(y: NDArray[np.float64]) -> bool:
 
 
 def _choose_features(
-    frame: pd.DataFrame, roles: Roles, arms: tuple[str, ...], given: Iterable[str | Feature] | None
+    frame: pd.DataFrame,
+    roles: Roles,
+    arms: tuple[str, ...],
+    given: Iterable[str | Feature] | None,
+    reading: Reading,
 ) -> tuple[tuple[Feature, ...], dict[str, str]]:
     header = list(frame.columns)
     taken = {*role_columns(roles), *roles.exclude, ARRIVAL, EXPORT_DAY}
@@ -289,13 +294,13 @@ def _choose_features(
         taken.update(propensity_columns(header, roles.propensity, arms))
     if given is None:
         locate(roles.exclude, header)
-        return infer_features(frame, [name for name in header if name not in taken], roles)
+        return infer_features(frame, [name for name in header if name not in taken], roles, reading)
     # Excluding a pinned feature is how a user answers a failed check.
     listed = without_excluded(_declared_types(given), roles)
     types = {header[place]: listed[name] for name, place in locate(listed, header).items()}
     if clash := [name for name in types if name in taken and name not in roles.strata]:
         raise InputError(f"{listing(clash)} has a role, so it cannot be a feature. Remove it from features.")
-    found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, chosen=True)
+    found, left_out = infer_features(frame, [n for n in types if not types[n]], roles, reading, chosen=True)
     types |= {feature.name: feature.type for feature in found}
     return tuple(Feature(name=name, type=kind) for name, kind in types.items() if kind), left_out
 
@@ -341,10 +346,10 @@ def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, F
 
 
 def _typed(
-    frame: pd.DataFrame, roles: Roles, features: Iterable[Feature], reading: Reading | None
+    frame: pd.DataFrame, roles: Roles, features: Iterable[Feature], reading: Reading
 ) -> tuple[pd.DataFrame, Reading]:
     """The frame with "Yes", "$5", "31/01/2026" and "NULL" read as from a file, and how it was read."""
-    schema = Schema(_numbers_and_dates(roles, features), reading or Reading())
+    schema = Schema(_numbers_and_dates(roles, features), reading)
     parser = Parser(schema)
     if roles.event is not None:
         frame = frame.copy(deep=False)
@@ -363,7 +368,7 @@ def _typed(
         typed[name] = as_dates(typed[name])  # moves those with a zone to UTC
     for name in filter(None, (roles.id, roles.cluster, roles.campaign)):
         typed[name] = without_null_words(typed[name])
-    return typed, reading or schema.pinned([parser]).reading
+    return typed, schema.pinned([parser]).reading
 
 
 def _names(given: str | Iterable[str] | None) -> Iterable[str]:

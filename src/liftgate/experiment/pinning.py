@@ -9,7 +9,14 @@ import numpy as np
 
 from liftgate.experiment.arms import number_arms
 from liftgate.experiment.clock import window_for
-from liftgate.experiment.columns import SAMPLE_ROWS, Inference, features_and_rest, judge, written_by_score
+from liftgate.experiment.columns import (
+    SAMPLE_ROWS,
+    Inference,
+    features_and_rest,
+    judge,
+    with_units,
+    written_by_score,
+)
 from liftgate.experiment.events import OUTCOME_ADVICE, as_events, ask_for_event
 from liftgate.experiment.experiment import Experiment, key_rule
 from liftgate.experiment.id_column import find_id, id_candidates
@@ -58,7 +65,7 @@ def pin_columns(
     roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, categories)
     types = role_types(roles, tables, reading)
     chosen = _header_names(tables[0], categories)
-    verdicts = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
+    verdicts, reading = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
     verdicts |= {name: Inference("category") for name in chosen if name not in (*types, *roles.exclude)}
     features, left_out = features_and_rest(verdicts)
     partial = in_some_files(types, tables, roles)
@@ -96,7 +103,8 @@ def read_experiment(
     roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, numbers)
     types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
     types |= role_types(roles, tables, reading)
-    features, left_out = features_and_rest(_judge_columns(tables, roles, reading, taken=types))
+    verdicts, reading = _judge_columns(tables, roles, reading, taken=types)
+    features, left_out = features_and_rest(verdicts)
     wanted = types | {item.name: item.type for item in features}
     sample = sample_rows(tables, [n for n in _header_names(tables[0], by) if n not in wanted], reading)
     wanted |= {name: judge(sample[name], reading, dated=True, chosen=True).type or "text" for name in sample}
@@ -128,8 +136,8 @@ def _with_id(tables: Sequence[Table], roles: Roles, reading: Reading, taken: Col
 
 def _judge_columns(
     tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]
-) -> dict[str, Inference]:
-    """A verdict on each column without a role. Only those that need it are read in full."""
+) -> tuple[dict[str, Inference], Reading]:
+    """A verdict on each column without a role, and their units. Only those that need it are read in full."""
     first = tables[0].header
     partial = in_some_files(dict.fromkeys(taken, "number"), tables, roles)
     present = [name for name in taken if name not in partial]
@@ -138,7 +146,7 @@ def _judge_columns(
     scores = written_by_score(first, names)
     shared = [name for name in names if name not in scores and in_all(name, tables)]
     sample = sample_rows(tables, shared, reading)
-    dated = roles.date is not None
+    dated, reading = roles.date is not None, with_units(reading, sample)
     verdicts = scores | {
         name: judge(sample[name].iloc[:SAMPLE_ROWS], reading, dated=dated) for name in shared
     }
@@ -148,9 +156,8 @@ def _judge_columns(
         verdicts |= {name: judge(whole[name], reading, dated=dated) for name in doubtful}
     known = set(map(header_key, [*first, *taken]))
     elsewhere = [name for table in tables[1:] for name in table.header if header_key(name) not in known]
-    return {
-        name: verdicts.get(name, Inference(None, "it is not in every file")) for name in [*names, *elsewhere]
-    }
+    absent = Inference(None, "it is not in every file")
+    return {name: verdicts.get(name, absent) for name in [*names, *elsewhere]}, reading
 
 
 def _pin_notation(

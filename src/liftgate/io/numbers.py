@@ -1,5 +1,6 @@
 """Text as numbers: 1234.5, 1.234,5, $1,234.50, (12), 12% and yes or no."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ NO = ("no", "n", "false", "f", "否")
 # A mark that cannot separate thousands: it is not between one to three digits and three more.
 _PLAIN_FRACTION = r"-?(\d+[{0}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{0}]\d+)"
 _PROOF_ROWS = 500  # a column of fractions nearly always proves its mark this early
+_WITH_UNIT = r"^-?[0-9][0-9.,]* ?(?P<unit>[\pL°][^0-9]{0,11}?)s?$"
 _DECORATED = (
     r"^(?P<before>[(+-]?) ?(?:\p{Sc} ?)?(?P<sign>[(+-]?)(?P<digits>[0-9.,' ]*[0-9][.,]?)"
     r"(?P<exponent>e[+-]?[0-9]+)? ?(?P<unit>[%\p{Sc}]?)(?P<after>[)-]?)$"
@@ -85,7 +87,7 @@ class NumberReader:
     def _read(self, name: str, texts: pa.Array, last_try: bool) -> NDArray[np.float64]:
         if not self._reading.missing and (plain := self._read_plain(name, texts)) is not None:
             return plain
-        texts = tidy(texts, self._reading.missing)
+        texts = without_unit(tidy(texts, self._reading.missing), name, self._reading)
         if (plain := self._read_plain(name, texts)) is not None:
             return plain
         places, distinct = distinct_texts(texts)
@@ -143,6 +145,22 @@ class NumberReader:
                 f"Name the decimal mark, '.' or ',', with {setting('decimal', 'MARK')}.",
                 ambiguous=True,
             )
+
+
+def shared_unit(texts: pa.Array) -> str | None:
+    """The unit that follows the number in every one of these tidied texts, as in 72 kg, 1 day and 2 days."""
+    parts = pc.extract_regex(texts.drop_null(), _WITH_UNIT)
+    units = [] if parts.null_count else parts.field("unit").unique().to_pylist()
+    return str(units[0]) if len(units) == 1 else None
+
+
+def without_unit(texts: pa.Array, name: str, reading: Reading) -> pa.Array:
+    """Only the pinned unit goes, so that 160 lb is never taken for as many kilograms."""
+    for column, unit in reading.units.items():
+        if header_key(column) == header_key(name):
+            spelled = re.escape(tidy(pa.array([unit]))[0].as_py() or "")
+            return pc.replace_substring_regex(texts, rf"([0-9]) ?{spelled}s?$", r"\1")
+    return texts
 
 
 def without_codes(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:

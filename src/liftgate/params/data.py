@@ -74,6 +74,8 @@ class Reading(Section):
     """Each column's decimal mark, pinned by `init`. Others have `decimal`, or a point. Null pins none."""
     date_orders: dict[str, Literal["day", "month"]] = Field(default_factory=dict)
     """Whether the `day` or the `month` comes first in each column of dates, as pinned by `init`."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """The unit that may follow the numbers of a column, such as `{weight: kg}`, as pinned by `init`."""
     missing: tuple[str, ...] = ()
     """Words that stand for a missing number or date, besides the usual NA, N/A, NULL, None and the like."""
     sheet: str | None = None

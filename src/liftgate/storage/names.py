@@ -54,7 +54,7 @@ NAMES = {
     "DataParams": """
         treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
         allocation exclude before_treatment encoding decimal date_format missing sheet path
-        outcome_window_days training_window_days as_of features ignored decimal_marks date_orders
+        outcome_window_days training_window_days as_of features ignored decimal_marks date_orders units
     """,
     "Feature": "name type",
     "HoldoutParams": "share key",
@@ -69,7 +69,7 @@ NAMES = {
     "DaskParams": "address workers",
     # An MLflow model's settings.json
     "ServingSettings": "format targeting reading",
-    "Reading": "encoding decimal date_format decimal_marks date_orders missing sheet",
+    "Reading": "encoding decimal date_format decimal_marks date_orders units missing sheet",
     # The ledger and receipts
     "Ledger": "format name store entries",
     "Entry": """
