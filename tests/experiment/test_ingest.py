@@ -201,3 +201,14 @@ def test_a_date_or_counter_that_was_left_out_still_divides_a_ramp(tmp_path, name
     data = pinned_and_read(tmp_path, [frame, *later], 1)
     assert data.design.cut_by == (() if spoilt else (name,))
     assert spoilt or (data.design.periods == (line >= 500)).mean() > 0.97
+
+
+@pytest.mark.parametrize(("sent", "why"), [("2026-05-30", "immature"), ("2024-01-10", "too_old")])
+def test_controls_without_a_date_leave_with_their_campaign(tmp_path, sent, why):
+    for name, day in (("a", "2026-04-01"), ("b", sent)):
+        frame = pd.DataFrame({"arm": [0, 1] * 50, "y": 0, "day": [None, day] * 50})
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    params = DataParams(path="", treatment="arm", outcome="y", date="day", outcome_window_days=7, features=())
+    found = read_training(sorted(tmp_path.iterdir()), params, as_of=date(2026, 6, 1))
+    assert (found.counts[why], found.counts["rows"]) == (100, 100)
+    assert set(found.frame["liftgate_file"]) == {"a.csv"}

@@ -187,6 +187,14 @@ def apply_windows(
     # Counting from the data, stale data never leaves an empty table.
     if span and (final := ~immature & ~np.isnan(days)).any():
         too_old = days <= last_day(days[final]) - span
+    undated = np.isnan(days) & ~immature
+    if undated.any() and (immature.any() or too_old.any()):
+        # Controls often lack a send date. Kept without their treated peers, they would bias every effect.
+        codes, names = _labels(frame, params.campaign)
+        sends = pd.factorize(np.repeat(np.arange(len(sizes)), sizes) * len(names) + codes)[0]
+        for left_out in (immature, too_old):
+            shares = _means(left_out[~undated].astype(float), sends[~undated], sends.max() + 1)
+            left_out |= undated & (shares > 0.5)[sends]
     impossible, future = np.isnan(days) & ~np.isnan(written), written > export_days
     sentences = (
         (
@@ -195,7 +203,7 @@ def apply_windows(
         ),
         (too_old, f"were left out as older than the newest {span or 0:,} days (data.training_window_days)."),
         (
-            np.isnan(written) & bool(wait or span),
+            np.isnan(written) & bool(wait or span) & ~immature & ~too_old,
             f"have no {params.date!r}, so the windows could not be applied to them.",
         ),
         (
