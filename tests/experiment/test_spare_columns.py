@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from liftgate import Experiment
+from liftgate import Experiment, evaluate
 
 ROWS = np.arange(2000)
 
@@ -39,3 +39,9 @@ def test_one_unreadable_cell_does_not_hide_a_ramp_up(order):
     data = table(sent=np.where(ROWS == 700, "tbc", order))
     assert data.design.cut_by == ("sent",)
     assert data.design.propensity[1500, 1] - data.design.propensity[500, 1] > 0.4
+
+
+def test_a_spelling_that_occurs_once_joins_its_group():
+    region = np.where(ROWS == 0, "north\0 ", np.resize(["North", "South"], len(ROWS)))
+    groups = evaluate(table(region=region), {"age": "age"}, by=["region"]).groups["region"]
+    assert [(group.label, group.rows) for group in groups] == [("North", 1000), ("South", 1000)]

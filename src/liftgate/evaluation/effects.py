@@ -17,6 +17,7 @@ MIN_GROUP_ROWS = 50
 MIN_GROUP_UNITS = 10
 MAX_GROUPS = 60  # about what a table can show
 MAX_NUMBER_LABELS = 12  # so that months stay apart
+_MOST_SLIPS = 10_000  # fewer values that occur once may be slips such as "north ", and are tidied
 POOLED, MISSING = "(other)", "(missing)"
 
 
@@ -108,6 +109,7 @@ def _groups_of(column: pd.Series, ranges: bool) -> tuple[Codes, list[str]]:
 
 def _labels_of(column: pd.Series) -> tuple[Codes, list[str]]:
     lone = ~column.duplicated(keep=False) & column.notna()  # tidying a million ids one by one would be slow
+    lone &= lone.sum() > _MOST_SLIPS
     codes, labels = label_codes(column.mask(lone) if lone.any() else column)
     return np.where(lone, len(labels), codes), [*labels, POOLED]
 
