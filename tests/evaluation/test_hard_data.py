@@ -130,6 +130,17 @@ def test_one_huge_order_leaves_the_other_rows_means_alone(huge):
     assert left[0] < 0.92 * clean.y.var()
 
 
+@pytest.mark.parametrize("sigma", [0.5, 1.2])
+def test_the_means_of_sparse_revenue_take_out_most_of_what_can_be_known(sigma):
+    random, rows = np.random.default_rng(4), 20_000
+    (a, b), w = random.normal(size=(2, rows)), random.integers(0, 2, rows)
+    chance, size = 1 / (1 + np.exp(3 - a - 0.3 * w)), np.exp(3 + 0.5 * a + 0.4 * b)
+    y = (random.random(rows) < chance) * size * random.lognormal(-(sigma**2) / 2, sigma, rows)
+    data = Experiment(pd.DataFrame({"a": a, "b": b, "w": w, "y": y}), treatment="w", outcome="y")
+    means = cross_fit_sample(data, TargetingParams(), 0).robust.means[w, np.arange(rows)]
+    assert np.var(chance * size - means) < 0.3 * np.var(chance * size)
+
+
 def test_effects_stay_uncapped_with_the_capped_ones_beside_them():
     clean, hit = (evaluate(shop(huge=size), {"x": "x"}) for size in (0, 61_234))
     effect = clean.effects["1"]

@@ -53,7 +53,7 @@ def profit_by_depth(scored: ScoredModel) -> Profit:
 
 def _chosen(scored: ScoredModel, best: int) -> ProfitPoint:
     sample, treated = scored.sample, np.count_nonzero(scored.policy)
-    depth, exact = sample.robust.average(1.0 * (scored.policy > 0)), 1.0
+    depth, exact = sample.robust.average(np.where(scored.policy, 1.0, 0.0)), 1.0
     if treated and treated == sample.limits.budget and (budget := sample.params.budget):
         # These rows' share of the budget was rounded, but the totals are for the budget itself.
         exact = min(budget / sample.audience, 1) / depth

@@ -96,7 +96,7 @@ class ScoredModel:
             autoc=robust.measure(targeting.autoc),
             uplift_at={percent: top[percent] for percent in UPLIFT_AT},
             policy_value=robust.measure(self.profit),
-            treated_share=robust.average(1.0 * (self.policy > 0)),
+            treated_share=robust.average(np.where(self.policy, 1.0, 0.0)),
             calibration=score_calibration(targeting),
             curve=curve,
             buckets=bucket_table(targeting, buckets),
