@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from benchmarks.publish import Headline, markdown_table, publish, publish_headli
 from liftgate.causal.propensity import fit_propensity
 from liftgate.causal.training import TrainingSet
 from liftgate.checks.balance import check_randomized_balance, measure_imbalance
+from liftgate.checks.campaigns import review_campaigns
+from liftgate.checks.carryover import check_carryover
 from liftgate.checks.drift import Profile, check_drift
 from liftgate.checks.interference import check_interference
 from liftgate.checks.leakage import check_leakage
@@ -21,6 +24,7 @@ from liftgate.checks.ratio import check_ratio
 from liftgate.checks.simpson import check_simpson
 from liftgate.checks.survey import Survey
 from liftgate.checks.table import arm_sizes
+from liftgate.checks.tails import check_tails
 from liftgate.diagnostics import check_design
 from liftgate.findings import Finding
 from liftgate.params.checks import ChecksParams
@@ -28,23 +32,29 @@ from liftgate.params.model import PropensityParams
 
 PARAMS = ChecksParams()
 CHECKS = ("balance", "ratio", "interference", "segments", "leakage", "overlap", "simpson", "drift")
-ALARMS = (*CHECKS[:3], "interference fails", *CHECKS[3:], "blocked")
+CHECKS += ("carryover", "campaigns", "tails")
+ALARMS = (*CHECKS[:3], "interference fails", *CHECKS[3:], "waits", "blocked")
+VALID_RUNS, FAULTY_RUNS = 300, 75  # of each design; observational data, which needs models, has half as many
 
 
 def false_alarms(draw: Draw, random: Generator) -> dict[str, bool]:
-    """Whether each check that could be made warned or failed, and whether any blocked the run."""
+    """Whether each check that could be made warned or failed, and whether the run waited or was blocked."""
     data = draw.experiment()
     findings = [*check_design(data, PARAMS, draw.edges), _drift(draw, random, shift=0)]
+    findings += [review_campaigns(data, PARAMS).finding, check_tails(data)]
     status = {
         found.name.partition(".")[2]: found.status for found in findings if found.status != "not_testable"
     }
     alarms = {name: status[name] != "pass" for name in CHECKS if name in status}
+    if data.randomized:  # without a plan it speaks only to raise an alarm
+        alarms.setdefault("ratio", False)
     if "interference" in status:
         alarms["interference fails"] = status["interference"] == "fail"
     # Of the Great Expectations suite only data.size is subject to chance, and its counts need no context.
     rows, events = arm_sizes(data)
     too_small = rows.min() < PARAMS.min_arm_rows or events.min() < PARAMS.min_arm_events
-    return alarms | {"blocked": too_small or "fail" in status.values()}
+    waits = any(found.waits for found in findings)
+    return alarms | {"waits": waits, "blocked": too_small or "fail" in status.values()}
 
 
 def late_feature(draw: Draw, random: Generator) -> Finding | None:
@@ -56,6 +66,8 @@ def late_feature(draw: Draw, random: Generator) -> Finding | None:
 
 
 def lost_rows(draw: Draw, random: Generator) -> Finding | None:
+    if not {"allocation", "propensity"} & draw.roles.keys():
+        return None
     w, cluster = draw.columns["w"], draw.columns.get("cluster")
     lots = random.random(len(w))
     if cluster is not None and not np.diff(w)[np.diff(cluster) == 0].any():
@@ -113,6 +125,57 @@ def moved_feature(draw: Draw, random: Generator) -> Finding | None:
     return _drift(draw.with_features("score"), random, shift=0.5)
 
 
+def hastened(draw: Draw, random: Generator) -> Finding | None:
+    if not {"id", "campaign"} <= draw.roles.keys():
+        return None
+    w, y, person, campaign = (draw.columns[name] for name in ("w", "y", "id", "campaign"))
+    treated = np.zeros((person.max() + 1, campaign.max() + 2), dtype=bool)
+    treated[person, campaign + 1] = w > 0
+    forgone = treated[person, campaign] & (random.random(len(y)) < 0.2)
+    return check_carryover(draw.with_features().changed(y=y * ~forgone).experiment())
+
+
+def bad_export(draw: Draw, random: Generator) -> Finding | None:
+    if (campaign := draw.columns.get("campaign")) is None:
+        return None
+    lost = (campaign == campaign.max()) & (random.random(len(campaign)) < 0.98)
+    return review_campaigns(draw.changed(y=draw.columns["y"] * ~lost).experiment(), PARAMS).finding
+
+
+def huge_order(draw: Draw, random: Generator) -> Finding | None:
+    y = draw.columns["y"].copy()
+    if np.isin(y, (0, 1)).all():
+        return None
+    y[random.integers(len(y))] = 100 * y.std()
+    return check_tails(draw.with_features().changed(y=y).experiment())
+
+
+def mediator(draw: Draw, random: Generator) -> Finding | None:
+    if "design" in draw.roles:
+        return None
+    w, y = draw.columns["w"], draw.columns["y"]
+    early = random.normal(size=len(w)) + 0.12 * (w > 0)
+    survey = Survey(draw.changed(early=early, y=y + y.std() * early).experiment())
+    return check_randomized_balance(survey, measure_imbalance(survey))
+
+
+def counter(draw: Draw, random: Generator) -> Finding | None:
+    bought = draw.columns["y"] != 0
+    if bought.all():
+        return None
+    lifetime = random.negative_binomial(1, 0.3, len(bought)) + 1.0 * bought
+    return check_leakage(Survey(draw.with_features().changed(lifetime=lifetime).experiment()))
+
+
+def lost_without_a_plan(draw: Draw, random: Generator) -> Finding | None:
+    if {"design", "propensity", "strata", "date"} & draw.roles.keys():
+        return None
+    kept = (draw.columns["w"] == 0) | (random.random(len(draw.columns["w"])) > 0.1)
+    roles = {name: value for name, value in draw.roles.items() if name != "allocation"}
+    found = check_ratio(replace(draw, roles=roles).with_features().take(kept).experiment())
+    return found if found.waits else found.model_copy(update={"status": "pass"})  # a miss, not untestable
+
+
 def _drift(draw: Draw, random: Generator, shift: float) -> Finding:
     """Half the rows against the other half, whose `score` is moved by `shift` standard deviations."""
     score = draw.columns["score"]
@@ -121,13 +184,22 @@ def _drift(draw: Draw, random: Generator, shift: float) -> Finding:
     return check_drift(Profile.of(draw.take(first).experiment()), pd.DataFrame(later.columns))
 
 
-FAULTS: dict[str, Callable[[Draw, Generator], Finding | None]] = dict(
-    zip(
-        CHECKS,
-        (late_feature, lost_rows, spillover, no_old_controls, leak, rule_not_chance, reversal, moved_feature),
-        strict=True,
-    )
-)
+FAULTS: dict[str, Callable[[Draw, Generator], Finding | None]] = {
+    "balance": late_feature,
+    "mediator": mediator,
+    "ratio": lost_rows,
+    "no plan": lost_without_a_plan,
+    "interference": spillover,
+    "segments": no_old_controls,
+    "leakage": leak,
+    "counter": counter,
+    "overlap": rule_not_chance,
+    "simpson": reversal,
+    "drift": moved_feature,
+    "carryover": hastened,
+    "campaigns": bad_export,
+    "tails": huge_order,
+}
 
 
 def detections(draw: Draw, random: Generator) -> dict[str, bool]:
@@ -155,17 +227,17 @@ def main(quick: bool = False) -> None:
     for number, (name, design) in enumerate(DESIGNS.items()):
         random = np.random.default_rng(number)
         valid, faulty = [], []
-        for run in range(3 if quick else 500 if name == "observational" else 1_000):
+        for run in range(3 if quick else VALID_RUNS // (2 if name == "observational" else 1)):
             draw = design(random)
             valid.append(false_alarms(draw, random))
-            faulty += [detections(draw, random)] if run < 500 else []
+            faulty += [detections(draw, random)] if run < FAULTY_RUNS else []
         pooled += valid
         alarms.append([name, f"{len(valid):,}", *rates(valid, ALARMS, 1)])
-        power.append([name, f"{round(len(draw.columns['w']), -2):,}", *rates(faulty, CHECKS, 0)])
+        power.append([name, f"{round(len(draw.columns['w']), -2):,}", *rates(faulty, FAULTS, 0)])
         print(*alarms[-1], "|", *power[-1][2:], flush=True)
     alarms.append(["all", f"{len(pooled):,}", *rates(pooled, ALARMS, 2)])
     publish("checks.md", "false-alarms", markdown_table(["design", "runs", *ALARMS], alarms), quick=quick)
-    publish("checks.md", "power", markdown_table(["design", "rows", *CHECKS], power), quick=quick)
+    publish("checks.md", "power", markdown_table(["design", "rows", *FAULTS], power), quick=quick)
     if not quick:
         publish_headlines(headlines())
 

@@ -117,6 +117,27 @@ def returning(random: Generator, people: int = 2_000) -> Draw:
     return Draw(columns, {"id": "id", "campaign": "campaign", "allocation": allocation})
 
 
+def monthly(random: Generator, people: int = 1_500, months: int = 4) -> Draw:
+    """Most people come back each month, and get an arm afresh. The season moves the base rate."""
+    person, campaign = np.tile(np.arange(people), months), np.repeat(np.arange(months), people)
+    x = {name: values[person] for name, values in customers(random, np.zeros(people)).items()}
+    w, odds = random.integers(0, 2, len(person)), random.normal(-1.2, 0.2, months)[campaign]
+    columns = x | {"id": person, "campaign": campaign, "w": w, "y": purchases(random, x["score"], w, odds)}
+    return Draw(columns, {"id": "id", "campaign": "campaign"}).take(random.random(len(w)) < 0.85)
+
+
+def undeclared(random: Generator, rows: int = 10_000) -> Draw:
+    """A round split that params do not give."""
+    control = random.choice([0.1, 0.2, 0.3, 1 / 3, 0.5, 0.5])
+    return replace(trial(random, rows, (control, 1 - control)), roles={})
+
+
+def retested(random: Generator, rows: int = 4_000) -> Draw:
+    """An earlier measure explains 70% of the outcome, so an unlucky draw would move the effect."""
+    draw = trial(random, rows, (0.5, 0.5))
+    return draw.changed(y=1.5 * draw.columns["score"] + 0.1 * draw.columns["w"] + random.normal(size=rows))
+
+
 def explored(random: Generator, rows: int = 4_000) -> Draw:
     """A model picks the top third, and a fifth of arms are then drawn by lot."""
     x = customers(random, np.zeros(rows))
@@ -184,4 +205,7 @@ DESIGNS: dict[str, Callable[[Generator], Draw]] = {
     "matched pairs": matched,
     "ramped from 10% to 50%": ramped,
     "one treatment replaces another": replaced,
+    "four months, arms drawn afresh": monthly,
+    "round splits, undeclared": undeclared,
+    "a strong earlier measure": retested,
 }
