@@ -173,3 +173,21 @@ def test_each_fold_is_scored_by_a_model_of_earlier_folds_alone():
     unseen = _forward_estimates(data, fold, lambda rows: Fixed(rows, lambda f: np.full(len(f), len(rows))))
     assert list(unseen.rows) == list(fold > 0)
     assert list(unseen.estimates.uplift[:, 0]) == [(fold < own).sum() for own in fold[fold > 0]]
+
+
+def test_the_gain_within_arms_is_standard_normal_when_arms_differ_only_on_average():
+    scores = []
+    for seed in range(100):
+        frame = world(900, [lambda f: 0.1, lambda f: 0.3], lambda f: 0.3 + 0.2 * f.a, seed)
+        sample = cross_fit_sample(experiment(frame, features=[]), TargetingParams(), 0)
+        estimates = Estimates(("1", "2"), frame[["a", "b"]].to_numpy(), np.zeros(900), np.ones(900, bool))
+        gain = NetRanking.of(ScoredModel(sample, estimates), np.zeros(900, dtype=int)).within_arms()
+        scores.append(gain.estimate / gain.se)
+    assert abs(np.mean(scores)) < 3 / np.sqrt(100)
+    assert abs(np.std(scores) - 1) < 3 / np.sqrt(200)
+
+
+def test_a_weak_arm_that_varies_does_not_promote_a_model_beside_a_strong_flat_one():
+    frame = world(20_000, [lambda f: 0.3, lambda f: 0.05 + 0.15 * f.a], lambda f: 0.3)
+    _, decision = gate(experiment(frame))
+    assert (decision.promote, decision.fallback.sends) == (False, ("1",))

@@ -41,14 +41,30 @@ class NetRanking:
 
     @cached_property
     def area(self) -> Contrast:
-        """A row also counts by lifting the percentiles of those above it, which adds to the error alone."""
         scored, choice = self.scored, self.scored.choice
-        profit = scored.sample.profit(scored.codes[choice.arm])
         net = np.where(scored.estimates.supported, choice.net_value, -np.inf)
-        share_above, profit_above = _above(net, self.group, scored.sample.robust.values(profit))
-        profit_above -= (np.bincount(self.group, profit_above) / np.maximum(np.bincount(self.group), 1))[
-            self.group
-        ]
+        return self._area(scored.sample.profit(scored.codes[choice.arm]), net, self.group)
+
+    def within_arms(self) -> Interval:
+        """Each arm's gain over itself when ranked by its own net value, averaged as the list uses the arms.
+
+        With one arm it is the gain. With several it is far less noisy than the gain over any one of them.
+        """
+        scored, sample, total = self.scored, self.scored.sample, Contrast({})
+        net = sample.money.only(scored.codes - 1).offers(scored.estimates, sample.tie_breaks).net
+        net[~scored.estimates.supported_by_arm] = -np.inf
+        for place, share in enumerate(np.bincount(scored.choice.arm) / len(sample)):
+            if share:
+                ran = sample.robust.ran[scored.codes[place]]
+                profit = sample.profit(int(scored.codes[place])) * ran.astype(float)
+                area = self._area(profit, net[:, place], 2 * self.group + ran)
+                total += (area - profit * (self.weight / 2)) * float(share)
+        return sample.robust.measure(total)
+
+    def _area(self, profit: Contrast, net: Floats, group: Codes) -> Contrast:
+        """A row also counts by lifting the percentiles of those above it, which adds to the error alone."""
+        share_above, profit_above = _above(net, group, self.scored.sample.robust.values(profit))
+        profit_above -= (np.bincount(group, profit_above) / np.maximum(np.bincount(group), 1))[group]
         return replace(profit * ((1 - share_above) * self.weight), ranks=profit_above * self.weight)
 
     def gains(self) -> dict[str, Interval]:

@@ -127,18 +127,20 @@ def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -
         reason = wording.no_try(spending.changed_share)
         return Condition(name="gain", passed=False, reason=reason, remedy="Run again when more rows are in.")
     level = spending.level(alpha) * test.share_of_level
-    arm, gain = max(test.gains.items(), key=lambda item: item[1].p_value)
+    arm, least = min(test.gains.items(), key=lambda item: item[1].estimate)
     harms = all(effect.below() for effect in evidence.uplifts.values())
     if not test.over_nobody.above(level) and (harms or not test.treated_share):
         reason = wording.harms(evidence) if harms else wording.PAYS_FOR_NOBODY
         return Condition(name="gain", passed=False, reason=reason, remedy=wording.ANOTHER_OFFER)
-    if not gain.above(level):
-        return _not_proven(wording.gain(evidence, test, arm, level), evidence, gain, level)
+    if not test.order.above(level):
+        return _not_proven(wording.gain(evidence, test, level), evidence, test.order, level)
+    if least.estimate <= 0:
+        return _not_proven(wording.one_arm_will_do(evidence, test, arm), evidence, least, level)
     # Where all cost the same, only a real response can give a gain, so that test alone guards against noise.
     earns = level if test.costs_vary else alpha * test.share_of_level
     if not test.over_nobody.above(earns):
         return _not_proven(wording.over_nobody(evidence, test, earns), evidence, test.over_nobody, earns)
-    return Condition(name="gain", passed=True, reason=wording.gain(evidence, test, arm, level))
+    return Condition(name="gain", passed=True, reason=wording.gain(evidence, test, level))
 
 
 def _matches_the_champion(evidence: Evidence, level: float, refreshing: bool) -> Condition:

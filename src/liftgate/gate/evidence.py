@@ -19,7 +19,8 @@ class GainTest(Result):
     by_folds: bool  # each fold was scored by a model of the folds before it; otherwise the rows are held out
     cap: float | None  # on the outcome, if its tail is heavy
     share_of_level: float  # a capped and a raw test share one level
-    gains: dict[str, Interval]  # by arm
+    gains: dict[str, Interval]  # over each arm
+    order: Interval  # the gain within arms; with one arm, the gain over it
     over_nobody: Interval  # weighted by predicted net value
     treated_share: float
     costs_vary: bool = True  # between units, so that an order can gain with no effect at all
@@ -27,7 +28,9 @@ class GainTest(Result):
     @property
     def p_value(self) -> float:
         """The lowest level at which every one of its tests passes."""
-        return max(each.p_value for each in (self.over_nobody, *self.gains.values())) / self.share_of_level
+        if min(gain.estimate for gain in self.gains.values()) <= 0:
+            return 1.0
+        return max(self.order.p_value, self.over_nobody.p_value) / self.share_of_level
 
 
 class Proof(Result):

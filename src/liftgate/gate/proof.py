@@ -120,6 +120,7 @@ def _test(
         cap=cap.limit if cap else None,
         share_of_level=share,
         gains=gains,
+        order=ranking.within_arms() if len(gains) > 1 else next(iter(gains.values())),
         over_nobody=ranking.over_nobody(),
         treated_share=float(ranking.scored.choice.treat.mean()),
         costs_vary=scored.sample.money.costs_vary,

@@ -41,19 +41,26 @@ def rivals(measured: BaselineComparison, untargeted: UntargetedValues) -> dict[s
     return {"treating nobody": measured.over_nobody, **named}
 
 
-def gain(evidence: Evidence, test: GainTest, arm: str, level: float) -> str:
-    measured = test.gains[arm]
+def gain(evidence: Evidence, test: GainTest, level: float) -> str:
+    measured, arms = test.order, repr(*test.gains) if len(test.gains) == 1 else "each arm"
     if measured.above(level):
         verdict = "The challenger beats no targeting"
     elif measured.se == 0:
-        return f"The challenger scores all customers alike for {arm!r}, so it does not target at all."
+        return f"The challenger scores all customers alike for {arms}, so it does not target at all."
     elif measured.high < 0:
         verdict = "The challenger ranks worse than no targeting"
     else:
         verdict = "Targeting is not proven to pay"
     return (
-        f"{verdict}: {_rows(test)}, its gain over giving out {arm!r} in random order is "
+        f"{verdict}: {_rows(test)}, its gain over giving out {arms} in random order is "
         f"{measured.at(level)} {value_unit(evidence)} ({_p(measured, level)})."
+    )
+
+
+def one_arm_will_do(evidence: Evidence, test: GainTest, arm: str) -> str:
+    return (
+        f"Targeting is not proven to pay: {_rows(test)}, its gain over giving out {arm!r} in random order is "
+        f"{test.gains[arm]} {value_unit(evidence)}."
     )
 
 

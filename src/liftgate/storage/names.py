@@ -100,7 +100,7 @@ NAMES = {
         randomized time
     """,
     "Proof": "test capped",
-    "GainTest": "rows by_folds cap share_of_level gains over_nobody treated_share costs_vary",
+    "GainTest": "rows by_folds cap share_of_level gains order over_nobody treated_share costs_vary",
     "BaselineComparison": "rows gains over_nobody over_arms qini",
     "Interval": "estimate se low high df",
     "PairedComparison": """
