@@ -81,8 +81,8 @@ def holding(quick: bool) -> None:
     def sound(world: str) -> Callable[[int, int], pd.DataFrame]:
         return lambda rows, seed: year(rows, seed, world)
 
-    table = [[f"sound: {world}", *held(sound(world), 150)] for world in SOUND]
-    table += [[name, *held(make, 50)] for name, make in FAULTS.items()]
+    table = [[f"sound: {world}", *held(sound(world), 25)] for world in SOUND]
+    table += [[name, *held(make, 25)] for name, make in FAULTS.items()]
     header = ["tables with rows held", *(f"{rows:,} rows a month" for rows in SIZES)]
     publish("checks.md", "odd-campaigns", markdown_table(header, table), quick=quick)
 

@@ -107,7 +107,7 @@ def _finding(data: Experiment, campaigns: _Campaigns, unripe: Mask, age: int, wa
     doubts = dict(campaigns.doubts)
     youth = _Doubt("ripeness", f"has outcomes that are not final: they fall off over the last {age} days.")
     doubts = dict.fromkeys(np.unique(campaigns.codes[unripe]).tolist(), youth) | doubts
-    held = sums_by(campaigns.codes, 1.0 * (unripe | ~campaigns.sound[campaigns.codes]))
+    held = np.bincount(campaigns.codes[unripe | ~campaigns.sound[campaigns.codes]])
     table: list[Row] = []
     sentences = []
     for code, doubt in sorted(doubts.items(), reverse=True):
@@ -135,7 +135,7 @@ def _rows_per_draw(data: Experiment, codes: Codes, count: int) -> Floats:
     if not data.roles.cluster:
         return np.ones(count)
     cells = pairs(data.groups, codes)[0]
-    sizes = sums_by(codes, 1.0 * np.bincount(cells)[cells], count)
+    sizes = np.bincount(codes, np.bincount(cells)[cells], count)
     return np.asarray(np.maximum(sizes / np.maximum(np.bincount(codes, minlength=count), 1), 1))
 
 
@@ -159,7 +159,9 @@ def _without_events(data: Experiment, campaigns: _Campaigns) -> dict[int, _Doubt
 
 def _short_of_events(data: Experiment, campaigns: _Campaigns, used: Mask) -> dict[int, _Doubt]:
     """Each campaign under the median is set against the lowest above it, so rates may range widely."""
-    rows, events = (sums_by(campaigns.codes, 1.0 * of, len(campaigns)) for of in (used, used & (data.y != 0)))
+    rows, events = (
+        np.bincount(campaigns.codes[of], minlength=len(campaigns)) for of in (used, used & (data.y != 0))
+    )
     rates = events / np.maximum(rows, 1)
     order = [int(code) for code in np.argsort(-rates, kind="stable") if rows[code]]
     sound = (len(order) + 1) // 2
