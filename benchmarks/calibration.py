@@ -40,8 +40,9 @@ VALID_RUNS, FAULTY_RUNS = 300, 75  # of each design; observational data, which n
 def false_alarms(draw: Draw, random: Generator) -> dict[str, bool]:
     """Whether each check that could be made warned or failed, and whether the run waited or was blocked."""
     data = draw.experiment()
-    findings = [*check_design(data, PARAMS, draw.edges), _drift(draw, random, shift=0)]
-    findings += [review_campaigns(data, PARAMS).finding, check_tails(data)]
+    survey = Survey(data)
+    findings = check_design(data, PARAMS, draw.edges, survey=survey)
+    findings += [review_campaigns(survey, PARAMS).finding, _drift(draw, random, shift=0)]
     status = {
         found.name.partition(".")[2]: found.status for found in findings if found.status != "not_testable"
     }
@@ -139,7 +140,7 @@ def bad_export(draw: Draw, random: Generator) -> Finding | None:
     if (campaign := draw.columns.get("campaign")) is None:
         return None
     lost = (campaign == campaign.max()) & (random.random(len(campaign)) < 0.98)
-    return review_campaigns(draw.changed(y=draw.columns["y"] * ~lost).experiment(), PARAMS).finding
+    return review_campaigns(Survey(draw.changed(y=draw.columns["y"] * ~lost).experiment()), PARAMS).finding
 
 
 def huge_order(draw: Draw, random: Generator) -> Finding | None:

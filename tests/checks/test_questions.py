@@ -231,3 +231,12 @@ def test_a_cluster_that_dwarfs_the_rest_is_named():
     found = assumptions(FRAME.assign(home=home * (NOISE < 0.5)), cluster="home")["sutva.units"]
     assert f"has {(NOISE >= 0.5).sum():,} rows" in found.message
     assert assumptions(FRAME.assign(home=home), cluster="home")["sutva.units"].status != "warn"
+
+
+@pytest.mark.parametrize(("lost", "waits"), [(0, False), (0.25, True)])
+def test_rows_lost_within_whole_clusters_are_asked_about(lost, waits):
+    random = np.random.default_rng(3)
+    school = np.repeat(np.arange(200), random.integers(15, 30, 200))
+    frame = pd.DataFrame({"school": school, "w": random.integers(0, 2, 200)[school], "y": 0})
+    kept = frame[random.random(len(frame)) >= lost * frame["w"]]
+    assert check_ratio(experiment(kept, cluster="school", allocation={"0": 1, "1": 1})).waits == waits

@@ -38,7 +38,9 @@ _ROUND_COUNT = 100  # an arm of exactly 5,000 rows was planned by its size
 def check_ratio(data: Experiment) -> Finding:
     """Against the plan, if there is one. It also tells where a campaign's split changed."""
     finding, cut_by = _check_plan(data), data.design.cut_by
-    if finding.status == "fail" or not cut_by:
+    if finding.status != "fail":
+        finding = _check_cluster_sizes(data) or finding
+    if finding.status == "fail" or finding.waits or not cut_by:
         return finding
     message = (
         f"{finding.message}\nThe split changes with {listing(cut_by)}, so arms are compared within the "
@@ -51,6 +53,33 @@ def check_ratio(data: Experiment) -> Finding:
     waits = unnamed != [data.roles.id] and _periods_move_an_effect(data)
     remedy = when_measured(data, unnamed)
     return question(NAME, message, remedy, finding.table).model_copy(update={"waits": waits})
+
+
+def _check_cluster_sizes(data: Experiment) -> Finding | None:
+    """Where whole clusters got one arm, lost rows leave the count of clusters right and make some smaller."""
+    if not (data.randomized and data.roles.cluster):
+        return None
+    assignment = Randomization(data, data.strata, data.design.planned if data.design.declared.any() else None)
+    if (draws := assignment.draw_of_row) is None:
+        return None
+    sizes = np.bincount(draws)
+    scores = centre_within(assignment.strata, np.log(sizes))
+    tested = assignment.tested_arms
+    if (
+        p := min(two_sided(ArmTest(assignment, arm).z(scores)) for arm in tested) * len(tested)
+    ) >= FAIL_LEVEL:
+        return None
+    means = sums_by(assignment.w, sizes * 1.0) / np.maximum(np.bincount(assignment.w), 1)
+    seen = ", ".join(f"{mean:,.1f} in {arm!r}" for arm, mean in zip(data.arms, means, strict=False))
+    message = (
+        f"The rows per {data.roles.cluster!r} differ between the arms: {seen} ({p_text(p)}; the limit is "
+        f"{FAIL_LEVEL}).\nIf the treatment decides who is recorded, the arms are no longer alike."
+    )
+    remedy = (
+        "Export everyone who was in a cluster when it was assigned. If the sizes were so before, set "
+        f'checks.waive in params.yaml:\n  waive: {{{NAME}: "The sizes differed before the treatment."}}'
+    )
+    return question(NAME, message, remedy)
 
 
 def _periods_move_an_effect(data: Experiment) -> bool:
