@@ -60,3 +60,16 @@ def test_the_rows_of_an_odd_campaign_reach_no_later_stage(tmp_path):
     later = Workspace(Project.at(tmp_path))
     assert len(later.held) == 1_000
     assert set(later.training.data.frame["wave"]) == {"wave 1", "wave 2"}
+
+
+def test_a_run_sets_a_few_gaps_aside_and_asks_until_params_answer(tmp_path):
+    frame = month(1, 2_000)
+    frame["closed"] = (frame.index % 4 == 0) * 1
+    frame["purchased"] *= 1 - frame["closed"]
+    new_project(tmp_path, frame.assign(purchased=frame["purchased"].mask(frame.index < 2)))
+    work = through_assumptions(tmp_path)
+    assert len(work.data) == 1_998
+    assert alarms(work.findings("assumptions")) == {"data.outcome": "warn", "data.leakage": "warn"}
+    assert [found.name for found in work.findings("assumptions") if found.waits] == ["data.leakage"]
+    edit_params(tmp_path, data={"before_treatment": ["closed"]})
+    assert not any(found.waits for found in through_assumptions(tmp_path).findings("assumptions"))

@@ -41,7 +41,7 @@ def test_a_clean_table_passes_every_part():
 @pytest.mark.parametrize(
     ("column", "values", "name", "seen"),
     [
-        ("y", [np.nan] * 3, "data.outcome", "3 of 600 rows have a missing outcome in 'y'"),
+        ("y", [np.nan] * 30, "data.outcome", "30 of 600 rows have a missing outcome in 'y'"),
         ("y", [np.inf, -np.inf], "data.outcome", "2 of 600 rows have an infinite outcome in 'y'"),
         ("y", [np.nan] * 600, "data.outcome", "600 of 600 rows have a missing outcome"),
         ("w", [np.nan] * 4, "data.arms", "4 of 600 rows have no arm in 'w'"),

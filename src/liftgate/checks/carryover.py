@@ -101,4 +101,4 @@ def _own_effect(data: Experiment, arm: int) -> float:
     both: Floats = data.design.propensity[rows][:, [0, arm]]
     share = both[:, 1] / np.maximum(both.sum(axis=1), 1e-12)
     dealt = centre_within(data.design.periods[rows], ((data.w[rows] == arm) - share) * both.all(axis=1))
-    return float(dealt @ data.y[rows] / max(dealt @ dealt, 1e-12))
+    return float(dealt @ data.y[rows] / max(float(dealt @ dealt), 1e-12))

@@ -155,7 +155,7 @@ def _proof_of_leak(survey: Survey, feature: Tally, first: int, last: int, outcom
     inside = (feature.bins.codes >= first) & (feature.bins.codes <= last)
     if inside.sum() >= _NEARLY_ALL * survey.outcome_rows[outcome]:
         return "They are all, or nearly all, of the rows with that outcome."
-    if survey.data.randomized and arms_differ(survey.assignment, inside * 1.0):
+    if survey.data.randomized and arms_differ(survey.assignment, inside.astype(np.float64)):
         return "The treatment changes how many they are."
     if feature.bins.ordered:
         values = survey.values(feature.column)

@@ -69,7 +69,7 @@ def _check_cluster_sizes(data: Experiment) -> Finding | None:
         p := min(two_sided(ArmTest(assignment, arm).z(scores)) for arm in tested) * len(tested)
     ) >= FAIL_LEVEL:
         return None
-    means = sums_by(assignment.w, sizes * 1.0) / np.maximum(np.bincount(assignment.w), 1)
+    means = sums_by(assignment.w, sizes.astype(np.float64)) / np.maximum(np.bincount(assignment.w), 1)
     seen = ", ".join(f"{mean:,.1f} in {arm!r}" for arm, mean in zip(data.arms, means, strict=False))
     message = (
         f"The rows per {data.roles.cluster!r} differ between the arms: {seen} ({p_text(p)}; the limit is "
@@ -87,7 +87,7 @@ def _periods_move_an_effect(data: Experiment) -> bool:
     for arm in range(1, len(data.arms)):
         got = (data.w == arm) * 1.0
         within, across = (centre_within(cells, got) for cells in (data.strata, campaigns(data)[0]))
-        effects = [dealt @ data.y / max(dealt @ dealt, 1e-12) for dealt in (within, across)]
+        effects = [dealt @ data.y / max(float(dealt @ dealt), 1e-12) for dealt in (within, across)]
         if abs(effects[0] - effects[1]) * np.linalg.norm(within) > data.y.std():
             return True
     return False
@@ -158,7 +158,7 @@ def _check_usual_splits(data: Experiment) -> Finding | None:
         short = int(ran[(sizes[ran] / plan).argmin()])
         # Rows may be drawn together, as in clusters, and then a larger gap is chance.
         assignment = Randomization(data, campaign, np.broadcast_to(planned, (len(data), len(sizes))))
-        z = ArmTest(assignment, short, centred=False).z(np.isin(assignment.strata, codes) * 1.0)
+        z = ArmTest(assignment, short, centred=False).z(np.isin(assignment.strata, codes).astype(np.float64))
         if (p := two_sided(z) * len(scopes) * len(assignment.tested_arms)) < FAIL_LEVEL:
             return _near_miss(
                 data, sizes, planned, short, f"{where} ({p_text(p)}; the limit is {FAIL_LEVEL})"
