@@ -138,9 +138,15 @@ def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -
         return _not_proven(wording.one_arm_will_do(evidence, test, arm), evidence, least, level)
     # Where all cost the same, only a real response can give a gain, so that test alone guards against noise.
     earns = level if test.costs_vary else alpha * test.share_of_level
-    if not test.over_nobody.above(earns):
-        return _not_proven(wording.over_nobody(evidence, test, earns), evidence, test.over_nobody, earns)
-    return Condition(name="gain", passed=True, reason=wording.gain(evidence, test, level))
+    reason = wording.gain(evidence, test, level)
+    if test.over_nobody.above(earns):
+        return Condition(name="gain", passed=True, reason=reason)
+    unproven = wording.over_nobody(evidence, test, earns)
+    # If an arm may break even on everyone, the top of a proven order is the best estimate of what pays.
+    all_lose = all(value.below() for value in evidence.untargeted.values.values())
+    if test.costs_vary or all_lose or test.over_nobody.below():
+        return _not_proven(unproven, evidence, test.over_nobody, earns)
+    return Condition(name="gain", passed=True, reason=f"{reason} {unproven}")
 
 
 def _matches_the_champion(evidence: Evidence, level: float, refreshing: bool) -> Condition:
