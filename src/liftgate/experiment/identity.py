@@ -107,9 +107,8 @@ class Identity:
             randomized = roles.design == "randomized" and not roles.propensity
             profiles = [features]
             if when:  # a copy may bear another campaign's label or date
-                profiles.insert(
-                    0, mix(features) + sum(mix(key.cell_hashes(name, frame[name])) for name in when)
-                )
+                cells = (mix(key.cell_hashes(name, frame[name])) for name in when)
+                profiles.insert(0, np.add.reduce([mix(features), *cells]))
             units[unnamed] = _with_copies(
                 contents[unnamed], [each[unnamed] for each in profiles], arms[unnamed], outcomes, randomized
             )

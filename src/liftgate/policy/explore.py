@@ -79,8 +79,9 @@ def _propensities(kind: Arms, cost: Floats, share: float, budget: int | None, sp
     limits += [] if spend is None else [(cost.sum(axis=0, where=eligible[:, None]), spend)]
     for outlay, limit in limits:
         # The even half gives way first, down to half of the limit, so that no weight grows under a tight one.
-        as_used *= _fitting(outlay @ as_used, limit - min(outlay @ evenly, limit / 2))
-        evenly *= _fitting(outlay @ evenly, limit - outlay @ as_used)
+        even_cost = float(outlay @ evenly)
+        as_used *= _fitting(float(outlay @ as_used), limit - min(even_cost, limit / 2))
+        evenly *= _fitting(even_cost, limit - float(outlay @ as_used))
     at_random = as_used + evenly
     treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * at_random, np.zeros(arms - 1)])
     return np.column_stack([1 - treated.sum(axis=1), treated])
