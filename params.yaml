@@ -39,6 +39,8 @@ data:
   exclude: []
   # Columns that a check asked about, and that you know were measured before the treatment.
   before_treatment: []
+  # Other outcomes, of which more is worse, such as `{unsubscribed: {cost: 30, limit: 0.002}}`.
+  guardrails: {}
   # The encoding of a text file, such as `gbk`, `cp1252` or `utf-16`.
   encoding: utf-8
   # The decimal mark, for a column whose values leave it open, as 1,234 does.

@@ -25,6 +25,13 @@ _ROLES = (
     click.option(
         "--propensity", metavar="COL", help="The probability of treatment, or the columns COL_<arm>."
     ),
+    click.option(
+        "--guardrail",
+        "guardrails",
+        metavar="COL",
+        multiple=True,
+        help="Another outcome, of which more is worse.",
+    ),
     click.option("--exclude", metavar="COL", multiple=True, help="A column that must not be a feature."),
     click.option("--observational", is_flag=True, help="Arms were not assigned by chance."),
     click.option("--lower-is-better", is_flag=True, help="Less of the outcome is better, as with churn."),

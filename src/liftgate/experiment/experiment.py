@@ -1,6 +1,6 @@
 """An experiment's table with the role of each column."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -21,7 +21,7 @@ from liftgate.io.cells import CellError
 from liftgate.io.headers import header_key, header_order, locate, with_text_headers
 from liftgate.io.schema import Parser, Schema
 from liftgate.io.values import as_dates, as_numbers, label_codes, without_null_words
-from liftgate.params.data import DesignKind, Feature, FeatureType, Reading, Roles
+from liftgate.params.data import DesignKind, Feature, FeatureType, Guardrail, Reading, Roles
 from liftgate.params.load import parse
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ class Experiment:
         dose: The column that records what each unit really got.
         propensity: The column with the probability of treatment; with several arms, `<name>_<arm>`.
         allocation: The planned split, as `{arm: share}` or `{campaign: {arm: share}}`.
+        guardrails: Other outcomes, of which more is worse: their names, or `{name: {"cost": 30}}` to price
+            one unit of each, with a `"limit"` on its rise per treated customer if you like.
         key: The columns that identify a row. By default, its roles and its features.
         reading: How text spells numbers and dates. By default it is inferred from `frame`.
     """
@@ -98,6 +100,7 @@ class Experiment:
         dose: str | None = None,
         propensity: str | None = None,
         allocation: Mapping[Any, float] | Mapping[Any, Mapping[Any, float]] | None = None,
+        guardrails: str | Sequence[str] | Mapping[str, Guardrail | Mapping[str, Any] | None] | None = None,
         key: Iterable[str] = (),
         reading: Reading | None = None,
     ) -> None:
@@ -118,6 +121,7 @@ class Experiment:
             "dose": dose,
             "propensity": propensity,
             "allocation": allocation,
+            "guardrails": guardrails,
         }
         frame = with_text_headers(frame)
         roles = spelled_as_in(list(frame.columns), parse(Roles, named, "Experiment"))
@@ -254,6 +258,16 @@ class Experiment:
         frame, binary = self.frame.assign(**{self.roles.outcome: y}), _is_binary(y)
         return self._replace(frame=frame, y=y, binary=binary, **owners)
 
+    def guardrail(self, name: str) -> Self:
+        """The same rows, with that guardrail in place of the outcome."""
+        values = as_numbers(self.frame[name])
+        if gaps := np.count_nonzero(~np.isfinite(values)):
+            raise InputError(
+                f"The guardrail {name!r} is missing or infinite in {gaps:,} of {len(self):,} rows. "
+                "Fill them in, with 0 where nothing happened."
+            )
+        return self.with_outcome(values)
+
     def split(self, share: float = 0.3) -> tuple[Self, Self]:
         """Training rows and holdout. A unit keeps its side when rows are added or reordered."""
         if not 0 < share < 1:
@@ -312,6 +326,10 @@ def key_rule(roles: Roles, features: Iterable[Feature], columns: Iterable[str] =
     # A file's name is no part of a row: renaming the file must not move it.
     default = [*(name for name in named if name and name != FILE_CAMPAIGN), *(f.name for f in features)]
     names = tuple(sorted(set(columns) or set(default), key=header_order))
+    if later := [name for name in names if header_key(name) in map(header_key, roles.guardrails)]:
+        raise InputError(
+            f"{listing(later)} is a guardrail, so it cannot identify a row. Remove it from the key."
+        )
     numbers, dates = (tuple(name for name in names if types.get(name) == kind) for kind in ("number", "date"))
     return KeyRule(roles.cluster or roles.id, names, numbers, dates)
 
@@ -339,7 +357,7 @@ def _declared_types(features: Iterable[str | Feature]) -> dict[str, FeatureType 
 
 def _numbers_and_dates(roles: Roles, features: Iterable[Feature]) -> dict[str, FeatureType]:
     types: dict[str, FeatureType] = {item.name: item.type for item in features if item.type != "category"}
-    types[roles.outcome] = "number"
+    types |= dict.fromkeys((roles.outcome, *roles.guardrails), "number")
     if roles.date:
         types[roles.date] = "date"
     return types
@@ -357,7 +375,7 @@ def _typed(
     try:
         typed = parser.parse_frame(frame).copy(deep=False)
     except CellError as error:
-        if (name := error.column) == roles.date:
+        if (name := error.column) in (roles.date, *roles.guardrails):
             raise
         if name == roles.outcome:
             ask_for_event(frame[name], schema.reading.missing)

@@ -150,7 +150,7 @@ def role_types(roles: Roles, tables: Sequence[Table], reading: Reading) -> dict[
     types.update({roles.id: "text", roles.cluster: "text", roles.date: "date", roles.outcome: "number"})
     if roles.event is not None:
         types[roles.outcome] = "category"
-    types.update(dict.fromkeys(_propensity_columns(roles, tables, reading), "number"))
+    types.update(dict.fromkeys([*_propensity_columns(roles, tables, reading), *roles.guardrails], "number"))
     return {name: kind for name, kind in types.items() if name}
 
 

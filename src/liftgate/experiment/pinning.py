@@ -199,6 +199,7 @@ def _describe(
     role_of = dict.fromkeys(roles.strata, "strata") | {
         getattr(roles, role): role for role in SINGLE_ROLES[::-1]
     }
+    role_of |= dict.fromkeys(roles.guardrails, "guardrail")
     type_of = {header_key(name): kind for name, kind in types.items()}
     columns = []
     for name in dict.fromkeys([*tables[0].header, *verdicts]):

@@ -11,24 +11,26 @@ SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "do
 
 def role_columns(roles: Roles) -> list[str]:
     """The columns that the roles name, apart from the propensity's."""
-    return [name for name in (*(getattr(roles, role) for role in SINGLE_ROLES), *roles.strata) if name]
+    single = (getattr(roles, role) for role in SINGLE_ROLES)
+    return [name for name in (*single, *roles.strata, *roles.guardrails) if name]
 
 
 def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
     """The roles with their columns spelled as in `header`. A name that is not there is left as it is."""
     single = {role: name for role in SINGLE_ROLES if (name := getattr(roles, role))}
-    wanted = [*single.values(), *roles.strata, *roles.exclude, *roles.before_treatment]
+    wanted = [*single.values(), *roles.strata, *roles.exclude, *roles.before_treatment, *roles.guardrails]
     names = {name: header[place] for name, place in locate(wanted, header, optional=wanted).items()}
     spelled: dict[str, object] = {role: names.get(name, name) for role, name in single.items()}
     for role in ("strata", "exclude", "before_treatment"):
         spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
+    spelled["guardrails"] = {names.get(name, name): each for name, each in roles.guardrails.items()}
     return _distinct(roles.model_copy(update=spelled))
 
 
 def _distinct(roles: Roles) -> Roles:
     """Other roles may share a column, as a date and a campaign often do."""
     others = [(role, getattr(roles, role)) for role in SINGLE_ROLES] + [("strata", n) for n in roles.strata]
-    for own, name in others[:2]:
+    for own, name in others[:2] + [("guardrail", name) for name in roles.guardrails]:
         for role, other in others:
             if other == name and role != own and (own, role) != ("treatment", "dose"):
                 raise InputError(f"{name!r} is both the {own} and the {role}. Name two columns.")

@@ -3,9 +3,18 @@
 import datetime
 import io
 import re
+from collections.abc import Mapping
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from liftgate.params.section import Section
 
@@ -21,6 +30,13 @@ class Feature(Section):
     """The column."""
     type: FeatureType
     """`number`, `category` or `date`."""
+
+
+class Guardrail(Section):
+    cost: NonNegativeFloat = 0.0
+    """The price of one unit of it, in the money of `targeting.value`. It changes who is chosen."""
+    limit: NonNegativeFloat | None = None
+    """The most that it may rise per treated customer. The gate enforces it."""
 
 
 class Roles(Section):
@@ -56,6 +72,18 @@ class Roles(Section):
     """Columns that must not be features, such as those measured after the treatment."""
     before_treatment: tuple[str, ...] = ()
     """Columns that a check asked about, and that you know were measured before the treatment."""
+    guardrails: dict[str, Guardrail] = Field(default_factory=dict)
+    """Other outcomes, of which more is worse, such as `{unsubscribed: {cost: 30, limit: 0.002}}`."""
+
+    @field_validator("guardrails", mode="before")
+    @classmethod
+    def _names_alone_are_watched(cls, given: object) -> object:
+        if isinstance(given, Mapping):
+            return {name: {} if settings is None else settings for name, settings in given.items()}
+        names = [given] if isinstance(given, str) else [] if given is None else given
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            return {name: {} for name in names}
+        return given
 
     @field_validator("control", "event", mode="before")
     @classmethod

@@ -12,8 +12,9 @@ NAMES = {
     """,
     "Roles": """
         treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
-        allocation exclude before_treatment
+        allocation exclude before_treatment guardrails
     """,
+    "Guardrail": "cost limit",
     "KeyRule": "unit columns numbers dates",
     "Timeline": "kind cuts campaign named",
     "Encoder": "columns anchor",
@@ -53,7 +54,7 @@ NAMES = {
     """,
     "DataParams": """
         treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
-        allocation exclude before_treatment encoding decimal date_format missing sheet path
+        allocation exclude before_treatment guardrails encoding decimal date_format missing sheet path
         outcome_window_days training_window_days as_of features ignored decimal_marks date_orders units
     """,
     "Feature": "name type",
