@@ -72,7 +72,7 @@ def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
 def _explained(error: Exception) -> LiftgateError:
     root = _root_cause(error)
     lines = [line for line in str(root).splitlines() if re.search(r"\w", line)] or [type(root).__name__]
-    cause = re.sub(r"//[^/@\s]*@", "//", lines[0])[:300]  # no passwords
+    cause = re.sub(r"//[^/@\s]*@", "//", lines[-1])[:300]  # no passwords
     code = getattr(error, "error_code", None)
     if code in _ABSENT:
         return AbsentError(cause)
