@@ -7,6 +7,7 @@ import matplotlib
 import pytest
 from reported_runs import AWKWARD
 
+from liftgate.evaluation.intervals import Interval
 from liftgate.findings import Finding
 from liftgate.registry.ledger import Entry
 from liftgate.report.layout import title
@@ -258,3 +259,14 @@ def test_both_files_are_written_and_nothing_else(runs, tmp_path):
     assert [file.name for file in files] == ["summary.json", "report.html"]
     assert Summary.model_validate(json.loads(files[0].read_bytes())) == run.summary
     assert AWKWARD["control"] in files[1].read_text(encoding="utf-8")
+
+
+def test_the_effect_on_those_reached_stands_beside_that_of_assigning(runs):
+    run = runs("promoted")
+    evaluation = run.summary.evaluation
+    effect = evaluation.effects["coupon"]
+    reached = {"reach": Interval.of(0.4, 0.01, 99), "cace_interval": Interval.of(0.777, 0.01, 99)}
+    partial = evaluation.model_copy(update={"effects": {"coupon": effect.model_copy(update=reached)}})
+    text = Page(run.changed(evaluation=partial).page()).text
+    for words in ("On those assigned it (ATT)", "On those reached (CACE)", "40.0%", "77.7", "CACE assumes"):
+        assert words in text

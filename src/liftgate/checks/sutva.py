@@ -184,10 +184,9 @@ def check_versions(data: Experiment) -> Finding:
     column = data.roles.dose
     if column is None:
         return untestable(VERSIONS, "No column records what each unit really got (data.dose).")
-    codes, labels = label_codes(data.frame[column])
+    _, labels, counts = _doses(data, column)
     if not labels:
         return untestable(VERSIONS, f"Column {column} is empty.")
-    counts = cross_count(np.where(codes < 0, len(labels), codes), len(labels) + 1, data.w, len(data.arms))
     table = _deliveries(counts, labels, data.arms)
     faults, gaps = _delivery_faults(table, column), _delivery_gaps(table, column)
     if faults:
@@ -206,13 +205,37 @@ def check_versions(data: Experiment) -> Finding:
     return Finding(name=VERSIONS, status=status, message=message, remedy=remedy, table=tuple(table))
 
 
-def _deliveries(counts: Floats, labels: list[str], arms: tuple[str, ...]) -> list[Row]:
-    """By arm, from doses × arms with blanks last. Untreated means what most controls got."""
+def reached_rows(data: Experiment) -> Floats | None:
+    """1 for a row that got a treatment, 0 for one that did not, and NaN for a gap in the log of doses."""
+    if data.roles.dose is None:
+        return None
+    codes, labels, counts = _doses(data, data.roles.dose)
+    empty, usual = _no_treatment(counts, labels)
+    reached = np.where(empty, 0.0, 1.0)
+    reached[usual] = 0
+    reached[-1] = 0 if empty[usual] else np.nan
+    return reached[codes]
+
+
+def _doses(data: Experiment, column: str) -> tuple[Codes, list[str], Floats]:
+    """Each row's dose, the labels, and the counts as doses × arms. Blanks come last."""
+    codes, labels = label_codes(data.frame[column])
+    codes = np.where(codes < 0, len(labels), codes)
+    return codes, labels, cross_count(codes, len(labels) + 1, data.w, len(data.arms))
+
+
+def _no_treatment(counts: Floats, labels: list[str]) -> tuple[NDArray[np.bool_], int]:
+    """Which doses stand for nothing, and the one that most controls got."""
     empty = np.array([*(label.casefold() in _NO_DOSE for label in labels), True])
     affirmative = np.array([*(label.casefold() in ("1", *YES) for label in labels), False])
     # A "yes" is a treatment however many controls got it, where the column is one of yes and no.
     candidates = ~affirmative if (empty | affirmative).all() else np.ones(len(counts), dtype=bool)
-    usual = int(np.where(candidates, counts[:, 0], -1).argmax())
+    return empty, int(np.where(candidates, counts[:, 0], -1).argmax())
+
+
+def _deliveries(counts: Floats, labels: list[str], arms: tuple[str, ...]) -> list[Row]:
+    """By arm. Untreated means what most controls got."""
+    empty, usual = _no_treatment(counts, labels)
     # Where controls get something, such as the old page, a blank is a gap in the log and not a dose.
     untreated = empty | (np.arange(len(counts)) == usual)
     given = counts[~untreated]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from liftgate.checks.gaps import without_gaps
+from liftgate.checks.sutva import reached_rows
 from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.evaluation.adjustment import adjusted_for_scores, with_safe_features
@@ -168,6 +169,7 @@ def summarize(
         for name in _group_columns(data, by)
     }
     campaigns = data.frame[roles.campaign].iloc[whole.rows] if roles.campaign else None
+    reached = reached_rows(data)
     result = Evaluation(
         outcome=roles.outcome,
         binary=data.binary,
@@ -176,7 +178,7 @@ def summarize(
         rows=len(whole),
         judged_rows=len(entries[names[0]].sample) if names else 0,
         baseline=robust.measure(UNTREATED),
-        effects=average_effects(robust),
+        effects=average_effects(robust, None if reached is None else reached[whole.rows]),
         groups=groups,
         campaigns=() if campaigns is None else effects_by(robust, campaigns, ranges=False),
         untargeted=untargeted(whole),

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, effect_of
+from liftgate.evaluation.aipw import AipwScores, Codes, Contrast, Floats, effect_of
 from liftgate.evaluation.intervals import Interval
 from liftgate.evaluation.results import Effect, GroupEffect
 from liftgate.io.values import label_codes, label_text
@@ -21,11 +21,14 @@ _MOST_SLIPS = 10_000  # fewer values that occur once may be slips such as "north
 POOLED, MISSING = "(other)", "(missing)"
 
 
-def average_effects(robust: AipwScores) -> dict[str, Effect]:
+def average_effects(robust: AipwScores, reached: Floats | None = None) -> dict[str, Effect]:
+    """`reached` is 1 for a row that really got a treatment, 0 for one that did not, and NaN if unknown."""
     effects = {}
     for arm in robust.treatments:
         ran = robust.where_ran(arm)
         ate, att = ran.measure(effect_of(arm)), _effect_on_treated(ran, arm)
+        partial = None if reached is None else _effect_on_reached(ran, arm, reached[robust.ran[arm]])
+        reach, cace = partial or (None, None)
         effects[robust.arms[arm]] = Effect(
             ate=ate.estimate,
             ate_se=ate.se,
@@ -34,8 +37,33 @@ def average_effects(robust: AipwScores) -> dict[str, Effect]:
             ate_interval=ate,
             att_interval=att,
             difference=_plain_difference(ran, arm),
+            cace=cace.estimate if cace else None,
+            cace_se=cace.se if cace else None,
+            cace_interval=cace,
+            reach=reach,
         )
     return effects
+
+
+def _effect_on_reached(robust: AipwScores, arm: int, reached: Floats) -> tuple[Interval, Interval] | None:
+    """The share that assigning reached, and the CACE: the ATE over that share (the Wald ratio).
+
+    None where reach is full, unknown for some rows, or too small to be told from zero.
+    """
+    treated, control = robust.w == arm, robust.w == 0
+    reached = np.where(treated | control, reached, 0.0)
+    if np.isnan(reached).any() or (reached == treated).all() or not (treated.any() and control.any()):
+        return None
+    rates = np.zeros((len(robust.arms), 1))
+    rates[0], rates[arm] = reached[control].mean(), reached[treated].mean()
+    means, effect = rates * np.ones(len(robust)), effect_of(arm)
+    reach = robust.with_outcome(reached, means).measure(effect)
+    if not reach.above():
+        return None
+    cace = robust.estimate(effect) / reach.estimate
+    # By the delta method, its error is that of the effect on what the treatment leaves unexplained.
+    rest = robust.with_outcome(robust.y - cace * reached, robust.means - cace * means).measure(effect)
+    return reach, Interval.of(cace, rest.se / reach.estimate, rest.df)
 
 
 def _effect_on_treated(robust: AipwScores, arm: int) -> Interval:

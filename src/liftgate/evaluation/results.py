@@ -21,6 +21,11 @@ class Effect(Result):
     ate_interval: Interval
     att_interval: Interval
     difference: Interval | None = None  # in plain means, adjusted for nothing: fair only in a simple trial
+    # Only where the doses show partial reach. The figures above are then effects of assigning the arm.
+    cace: float | None = None  # the effect on those reached, if assigning moves nobody else
+    cace_se: float | None = None
+    cace_interval: Interval | None = None
+    reach: Interval | None = None  # the share that got a treatment, less the control's
 
 
 class GroupEffect(Result):

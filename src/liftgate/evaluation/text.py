@@ -60,7 +60,22 @@ def _effects(result: Evaluation) -> str:
     ]
     return (
         f"Effects on {result.outcome!r} against {result.arms[0]!r}, on {result.rows:,} rows, "
-        f"with 95% intervals\n{_table(['arm', 'ATE', 'ATT', 'plain difference'], rows)}"
+        f"with 95% intervals\n{_table(['arm', 'ATE', 'ATT', 'plain difference'], rows)}{_reached(result)}"
+    )
+
+
+def _reached(result: Evaluation) -> str:
+    rows = [
+        [arm, f"{e.reach.estimate:.1%}", _cell(e.ate_interval), _cell(e.cace_interval)]
+        for arm, e in result.effects.items()
+        if e.reach
+    ]
+    if not rows:
+        return ""
+    table = _table(["arm", "reached", "of assigning (ATE)", "on those reached (CACE)"], rows)
+    return (
+        f"\n\nNot all got what they were assigned, so those are effects of assigning\n{table}\n"
+        "The CACE assumes that assigning changes nothing for a unit unless it changes what the unit gets."
     )
 
 

@@ -32,8 +32,9 @@ class Rerun:
     @property
     def changed_metrics(self) -> dict[str, tuple[float | None, float | None]]:
         then, now = self.then.metrics, self.now.metrics
+        # A figure that only a later release reports is no difference.
         return {
-            name: (then.get(name), now.get(name)) for name in then | now if then.get(name) != now.get(name)
+            name: (then.get(name), now.get(name)) for name in then or now if then.get(name) != now.get(name)
         }
 
     @property

@@ -71,12 +71,12 @@ def headline_figures(evaluation: Evaluation | None) -> dict[str, dict[str, dict[
     """Effects by arm and figures by model, without their curves: what DVC and MLflow track as metrics."""
     if evaluation is None:
         return {"effects": {}, "models": {}}
-    return evaluation.model_dump(
-        include={
-            "effects": {"__all__": {"ate", "ate_se", "att", "att_se"}},
-            "models": {"__all__": {"auuc", "gain", "gain_se", "normalized_auuc"}},
-        }
-    )
+    effects = {"ate", "ate_se", "att", "att_se", "cace", "cace_se"}
+    models = {"auuc", "gain", "gain_se", "normalized_auuc"}
+    return {
+        **evaluation.model_dump(include={"effects": {"__all__": effects}}, exclude_none=True),
+        **evaluation.model_dump(include={"models": {"__all__": models}}),
+    }
 
 
 def flat_metrics(evaluation: Evaluation | None) -> dict[str, float]:

@@ -115,7 +115,7 @@ NAMES = {
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
         models comparisons notices capped profit segments segment_thresholds deployed
     """,
-    "Effect": "ate ate_se att att_se ate_interval att_interval difference",
+    "Effect": "ate ate_se att att_se ate_interval att_interval difference cace cace_se cace_interval reach",
     "Capped": "limit effects untargeted policy_values",
     "GroupEffect": "label rows effects",
     "ModelResult": """
