@@ -17,9 +17,9 @@ def planted_units(rows, arms=("a",), seed=0):
     return pd.DataFrame({"id": np.arange(rows) + 1, "base": random.uniform(0.2, 0.6, rows), **effects})
 
 
-def score_table(model, frame, explore=None, campaign=None, **targeting):
+def score_table(model, frame, explore=None, campaign=None, holdback=None, **targeting):
     params = parse(TargetingParams, targeting, "targeting")
-    return Policy(model, params, explore=explore, campaign=campaign).table(frame)
+    return Policy(model, params, explore=explore, holdback=holdback, campaign=campaign).table(frame)
 
 
 class Planted:

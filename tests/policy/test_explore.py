@@ -21,7 +21,7 @@ def explored(units, share=0.2, **options):
     return score_table(MODEL, units, value=30, cost=COST, explore=share, **options)
 
 
-@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("limits", [*LIMITS, {"spend": 60, "holdback": 0.3}])
 def test_arms_are_drawn_with_the_probabilities_written(limits):
     units, draws = planted_units(600, "ab"), 250
     tables = [explored(units, campaign=str(number), **limits) for number in range(draws)]
@@ -54,6 +54,27 @@ def test_exploring_keeps_the_limits_the_opt_outs_and_the_overlap(seed, share, li
     assert (scores["propensity_control"][~units["ok"]] == 1).all()
     chances = chances_written(scores[units["ok"]])
     assert (chances.min(axis=0) >= chances.mean(axis=0) / 20).all()
+
+
+@given(seed=st.integers(0, 1000), share=st.floats(0.02, 0.9), limits=st.sampled_from(LIMITS))
+def test_a_holdback_withholds_its_share_of_the_chosen_and_sends_nothing_else(seed, share, limits):
+    units = planted_units(600, "ab", seed)
+    plain, scores = explored(units, None, **limits), explored(units, None, holdback=share, **limits)
+    assert scores["treat"].equals(plain["treat"])
+    sent = scores["assigned_arm"] != "control"
+    assert scores["assigned_arm"][sent].equals(plain["assigned_arm"][sent])
+    assert abs(sent.sum() - (1 - share) * plain["treat"].sum()) <= 1
+    np.testing.assert_allclose(chances_written(scores)[:, 0], np.where(plain["treat"], share, 1))
+
+
+def test_a_holdback_falls_evenly_and_afresh():
+    units = planted_units(20_000, "ab")
+    may, june = (
+        explored(units, None, holdback=0.2, campaign=name).query("treat") for name in ("may", "june")
+    )
+    held = may["assigned_arm"] == "control"
+    for other in (may["rank"], may["id"], june["assigned_arm"] == "control"):
+        assert abs(np.corrcoef(held, other)[0, 1]) < 4 / np.sqrt(len(may))
 
 
 def test_the_limits_are_used_up():

@@ -17,8 +17,11 @@ def test_columns_and_rows_come_in_order_on_the_frames_index():
     units = planted_units(50, "ab").sample(frac=1, random_state=0)
     scores = score_table(TWO, units)
     assert list(scores) == [
-        *("id", "arm", "uplift", "uplift_a", "uplift_b", "baseline", "segment", "supported", "rank", "treat")
+        *("id", "arm", "uplift", "uplift_a", "uplift_b", "baseline", "segment", "supported", "rank", "treat"),
+        *("assigned_arm", "net_value", "version"),
     ]
+    assert scores["assigned_arm"].equals(scores["arm"].where(scores["treat"], "control"))
+    assert scores["version"].isna().all()
     assert scores.index.equals(units.index)
     assert scores["id"].equals(units["id"])
     assert scores["uplift"].equals(units[["effect_a", "effect_b"]].max(axis=1))
@@ -41,6 +44,7 @@ def test_net_value_chooses_the_arm_and_the_order():
             "b": units.eval("margin * effect_b - 0.6"),
         }
     )
+    np.testing.assert_allclose(scores["net_value"], net.max(axis=1))
     assert scores["arm"].tolist() == net.idxmax(axis=1).tolist()
     assert set(scores.index[scores["treat"]]) == set(net.max(axis=1).nlargest(300).index)
 
@@ -120,6 +124,7 @@ def test_a_unit_of_unknown_value_ranks_last():
     scores = score_table(ONE, units, value="worth")
     assert scores["treat"].tolist() == [False, True, False, False]
     assert scores["rank"][[1, 3]].tolist() == [1, 2]
+    assert scores["net_value"].isna().tolist() == [True, False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +153,8 @@ def test_segments_follow_the_thresholds_and_not_the_other_rows(lower_is_better, 
         ({"eligible": ""}, "Name a column"),
         ({"campaign": "may"}, "share to explore"),
         ({"explore": 20}, "at most 1"),
+        ({"holdback": 1}, "below 1"),
+        ({"holdback": 0}, "above 0"),
     ],
 )
 def test_bad_options_are_refused_by_name(options, message):

@@ -230,6 +230,15 @@ def test_an_explored_file_joined_to_its_outcomes_trains_as_it_is(project):
     assert data.declared_propensity[:, 1:].sum() == pytest.approx((data.w > 0).sum()) == 400
 
 
+@pytest.mark.parametrize(("champion", "versions"), [(2, {2}), (None, set())])
+def test_scores_end_with_what_to_send_its_worth_and_the_version(project, champion, versions):
+    set_champion(project, champion)
+    assert "withholds 40 of the 400" in run("--budget", 400, "--holdback", 0.1)
+    assert list(written())[-3:] == ["assigned_arm", "net_value", "version"]
+    assert set(written()["version"].dropna()) == versions
+    assert (written()["assigned_arm"] != "control").sum() == 360
+
+
 def test_it_loads_none_of_the_orchestration(project):
     program = (
         "import sys; from liftgate.cli.main import liftgate;"

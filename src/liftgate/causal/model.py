@@ -210,6 +210,7 @@ class UpliftModel:
         uplift_threshold: float | None = None,
         baseline_threshold: float | None = None,
         explore: float | None = None,
+        holdback: float | None = None,
         campaign: str | None = None,
         today: date | None = None,
     ) -> pd.DataFrame:
@@ -227,12 +228,13 @@ class UpliftModel:
             uplift_threshold: Uplift above this is `persuadable`, and below minus this `sleeping_dog`.
             baseline_threshold: The baseline that parts `sure_thing` from `lost_cause`.
             explore: The share of units that get an arm at random, for the next model to learn from.
+            holdback: The share of the chosen that is withheld at random, so that `measure` can be used.
             campaign: A name that seeds those draws; by default today's date.
             today: The day of scoring, for date features and for a campaign with no name. By default, today.
         """
         given = {name: one for name, one in locals().items() if name in TargetingParams.model_fields}
         params = parse(TargetingParams, given, "targeting")
-        policy = Policy(self, params, explore=explore, campaign=campaign, today=today)
+        policy = Policy(self, params, explore=explore, holdback=holdback, campaign=campaign, today=today)
         return policy.table(Schema(policy.columns[0], self.reading).parse(_table(frame)))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:

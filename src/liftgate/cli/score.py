@@ -32,7 +32,13 @@ if TYPE_CHECKING:
 @click.option(
     "--explore", metavar="SHARE", type=float, help="Assign this share by lot, such as 0.2, to learn from."
 )
-@click.option("--campaign", metavar="NAME", help="Seeds the lots of --explore. Today's date unless given.")
+@click.option(
+    "--holdback",
+    metavar="SHARE",
+    type=float,
+    help="Withhold this share of the chosen, such as 0.1.",
+)
+@click.option("--campaign", metavar="NAME", help="Seeds those lots. Today's date unless given.")
 @click.option("--version", metavar="V", type=int, help="Score with this version in place of the champion.")
 @click.option("--force", is_flag=True, help="Score even if features that the model relies on are empty.")
 @reading_options

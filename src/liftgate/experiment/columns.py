@@ -110,7 +110,8 @@ def written_by_score(header: Iterable[str], names: Iterable[str]) -> dict[str, I
     if not {"uplift", "baseline", "rank"} <= present:
         return {}
     verdict = Inference(None, "it was written by liftgate score")
-    return {name: verdict for name, key in keys.items() if _SCORE_COLUMNS.fullmatch(key)}
+    last = {"net_value", "version"} if "assigned_arm" in present else set()  # else they may be the user's
+    return {name: verdict for name, key in keys.items() if _SCORE_COLUMNS.fullmatch(key) or key in last}
 
 
 def with_units(reading: Reading, frame: pd.DataFrame) -> Reading:

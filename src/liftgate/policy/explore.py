@@ -2,6 +2,8 @@
 
 A unit follows the policy with probability 1 − share, and otherwise gets an arm at random. So every
 eligible unit has a known, positive probability of every arm.
+
+A holdback then withholds a share of the chosen at random, which is enough to measure what the list earned.
 """
 
 from dataclasses import dataclass
@@ -36,6 +38,11 @@ def require_share(share: float) -> None:
         raise InputError(f"The share to explore is {share:g}. Give one above 0 and at most 1, such as 0.2.")
 
 
+def require_holdback(share: float) -> None:
+    if not 0 < share < 1:
+        raise InputError(f"The share to hold back is {share:g}. Give one above 0 and below 1, such as 0.1.")
+
+
 def assign(
     choice: Choice,
     cost: Floats,
@@ -43,14 +50,19 @@ def assign(
     params: TargetingParams,
     share: float,
     draws: Hashes,
+    holdback: float = 0.0,
 ) -> RandomAssignment:
     """Draw the arms within the budget and the spend. `draws` holds a hash per unit, new for each campaign."""
     kind = np.where(eligible, (choice.arm + 1) * choice.treat, -1).astype(np.int8)
-    budget, spend = params.budget, params.spend
+    # With nothing explored, the sends are some of those chosen, which are within the limits already.
+    budget, spend = (params.budget, params.spend) if share else (None, None)
     if spend is not None and cost.size and cost.min() == cost.max():
         affordable = int(spend / cost.max() * (1 + 1e-12)) if cost.max() else len(cost)
         budget, spend = affordable if budget is None else min(budget, affordable), None
     propensities = _propensities(kind, cost, share, budget, spend)
+    if holdback:
+        propensities[1:-1, 1:] *= 1 - holdback
+        propensities[:, 0] = (1 - propensities[:, 1:].sum(axis=1)).round(15)  # 0.1, and not 0.0999…
     if spend is None:
         return RandomAssignment(_draw(kind, propensities, draws, 0), kind, propensities)
     # Costs differ, so a draw's total varies. Keeping only draws near the mean, on both sides alike, holds the

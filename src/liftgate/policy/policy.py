@@ -16,7 +16,7 @@ from liftgate.params.targeting import TargetingParams
 from liftgate.policy.allocation import best_arms, best_first, repeated
 from liftgate.policy.choice import arms_on_offer, choose
 from liftgate.policy.cutoff import Cutoff
-from liftgate.policy.explore import assign, require_share
+from liftgate.policy.explore import assign, require_holdback, require_share
 from liftgate.policy.money import Money, require_costs
 from liftgate.policy.table import Scores
 from liftgate.policy.units import Estimator, Units
@@ -27,7 +27,8 @@ from liftgate.seeds import derive_seed
 class Policy:
     """`running` names the newest campaign's treatments, where that is later than the model's training.
 
-    With `explore`, that share of units gets an arm at random, in draws that `campaign` seeds.
+    With `explore`, that share of units gets an arm at random, and with `holdback`, that share of the chosen
+    is withheld, in draws that `campaign` seeds. `version` is the model's in the registry.
     `today` is the day of scoring. Without it each call asks the machine, as a server must.
     """
 
@@ -38,11 +39,13 @@ class Policy:
         *,
         running: Sequence[str] | None = None,
         explore: float | None = None,
+        holdback: float | None = None,
         campaign: str | None = None,
         today: date | None = None,
+        version: int | None = None,
     ) -> None:
         self.model, self.params, self.explore, self.campaign = model, params, explore, campaign
-        self._today = today
+        self.holdback, self.version, self._today = holdback, version, today
         self.arms = arms_on_offer(model.arms[1:], params, running or model.offered)
         sends = model.sends if isinstance(model, AverageEffects) else None
         self.sendable = None if sends is None else np.array([arm in sends for arm in self.arms])
@@ -84,7 +87,7 @@ class Policy:
         sendable = cutoff.sendable(estimates, tie_breaks) if cutoff else self.sendable
         choice = choose(estimates, money, params, tie_breaks, eligible, sendable)
         assignment = None
-        if self.explore is not None:
+        if self.explore or self.holdback:
             # Another list, or another choice from it, is another campaign even under the same name.
             salt = derive_seed(
                 self.model.seed,
@@ -92,12 +95,13 @@ class Policy:
                 tie_breaks.sum(),
                 tie_breaks[choice.treat].sum(),
             )
-            priced = ~np.isnan(money.send + money.redemption).any(axis=1)  # or the spend could not be kept
+            if self.explore:  # any arm may be drawn, and one of unknown cost could break the spend
+                eligible = eligible & ~np.isnan(money.send + money.redemption).any(axis=1)
             draws = mix(tie_breaks ^ np.uint64(salt))
             assignment = assign(
-                choice, money.costs(estimates), eligible & priced, params, self.explore, draws
+                choice, money.costs(estimates), eligible, params, self.explore or 0, draws, self.holdback or 0
             )
-        return Scores(self.model, params, units, estimates, money, choice, assignment, repeats)
+        return Scores(self.model, params, units, estimates, money, choice, assignment, repeats, self.version)
 
     def _refuse_the_unworkable(self) -> None:
         """Before any row is scored."""
@@ -108,9 +112,11 @@ class Policy:
         )  # all have a cost
         if self.explore is not None:
             require_share(self.explore)
-        elif self.campaign is not None:
+        if self.holdback is not None:
+            require_holdback(self.holdback)
+        if self.campaign is not None and not (self.explore or self.holdback):
             raise InputError(
-                "A campaign's name only seeds the lots. Give a share to explore too, or no name."
+                "A campaign's name only seeds the lots. Give a share to explore or hold back too, or no name."
             )
         if params.redemption_cost and model.roles.lower_is_better and not model.calibration.binary:
             raise InputError(

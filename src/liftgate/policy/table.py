@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from liftgate.estimates import Estimates
 from liftgate.params.targeting import TargetingParams
-from liftgate.policy.allocation import of_arm
+from liftgate.policy.allocation import Arms, of_arm
 from liftgate.policy.choice import Choice
 from liftgate.policy.distribution import SEGMENTS
 from liftgate.policy.explore import RandomAssignment
 from liftgate.policy.money import Money
 from liftgate.policy.units import Estimator, Units
 
-PROPENSITY = "propensity"
+PROPENSITY, ASSIGNED = "propensity", "assigned_arm"
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,16 @@ class Scores:
     choice: Choice
     assignment: RandomAssignment | None
     repeats: int  # rows that name a unit which another row stands for
+    version: int | None = None  # the model's in the registry
+
+    def sent(self, rows: slice = slice(None)) -> Arms:
+        """What each unit is to get: 0 for the control, and else its place among the arms on offer, from 1."""
+        if self.assignment:
+            return self.assignment.arm[rows]
+        return ((self.choice.arm[rows] + 1) * self.choice.treat[rows]).astype(np.int8, copy=False)
 
     def columns(self, rows: slice = slice(None)) -> dict[str, Any]:
-        """NumPy arrays, Arrow dictionaries of labels, and the ids in the kind of array that they came in."""
+        """NumPy arrays, Arrow arrays of the labels and the version, and the ids as they came."""
         estimates, arm, every = self.estimates, self.choice.arm[rows], self.units.estimates
         baseline = estimates.baseline[rows]
         uplift = of_arm(estimates.uplift[rows], arm).astype(estimates.uplift.dtype, copy=False)
@@ -48,26 +55,31 @@ class Scores:
             "rank": self.choice.rank[rows],
             "treat": self.choice.treat[rows],
         }
+        arms, net = (self.model.arms[0], *estimates.arms), self.choice.net_value[rows]
         if self.assignment:
-            arms = (self.model.arms[0], *estimates.arms)
-            columns["assigned_arm"] = _labels(arms, self.assignment.arm[rows])
             drawn = dict(zip(arms, self.assignment.probabilities(rows).T, strict=True))
             columns |= {
                 f"{PROPENSITY}_{name}": drawn.get(name, np.zeros(len(arm))) for name in self.model.arms
             }
+        columns[ASSIGNED] = _labels(arms, self.sent(rows))
+        columns["net_value"] = np.where(np.isfinite(net), net, np.nan)
+        columns["version"] = pa.repeat(pa.scalar(self.version, pa.int64()), len(arm))
         if (ids := self.units.ids) is None:
             return columns
         name = f"{ids.name}_id" if ids.name in columns else ids.name
         return {name: ids.values[rows].copy(), **columns}
 
     def frame(self, index: pd.Index) -> pd.DataFrame:
-        columns = {
-            name: pd.array(values.dictionary_decode(), dtype="str")
-            if isinstance(values, pa.Array)
-            else values
-            for name, values in self.columns().items()
-        }
+        columns = {name: _for_pandas(values) for name, values in self.columns().items()}
         return pd.DataFrame(columns, index=index, copy=False)
+
+
+def _for_pandas(values: Any) -> Any:
+    if isinstance(values, pa.DictionaryArray):
+        return pd.array(values.dictionary_decode(), dtype="str")
+    if isinstance(values, pa.Array):
+        return pd.arrays.IntegerArray(np.array(values.fill_null(0)), np.array(values.is_null()))
+    return values
 
 
 def _labels(names: tuple[str, ...], places: NDArray[np.int8]) -> pa.Array:

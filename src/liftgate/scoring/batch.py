@@ -32,6 +32,7 @@ def score_file(
     reading: Reading | None = None,
     version: int | None = None,
     explore: float | None = None,
+    holdback: float | None = None,
     campaign: str | None = None,
     today: date | None = None,
     force: bool = False,
@@ -44,9 +45,16 @@ def score_file(
     params = parse(TargetingParams, project.params.targeting.model_dump() | options, "targeting")
     reading, scorer = reading or project.params.data, load_scorer(project, version)
     today = today or machine_day()  # once, so that scoring across midnight has one day
-    campaign = campaign if explore is None else campaign or str(today)
+    campaign = campaign if explore is None and holdback is None else campaign or str(today)
     policy = Policy(
-        scorer.model, params, running=scorer.running, explore=explore, campaign=campaign, today=today
+        scorer.model,
+        params,
+        running=scorer.running,
+        explore=explore,
+        holdback=holdback,
+        campaign=campaign,
+        today=today,
+        version=scorer.version,
     )
     scanned = scan_file(policy, source, reading, map_parts)
     if not force:
@@ -64,9 +72,12 @@ def score_file(
                     today=today,
                     name=project.params.name,
                     version=scorer.version,
+                    binary=None if scorer.version is None else scorer.model.calibration.binary,
                     input=FileRecord(path=str(source), sha256=source_digest.result()),
                     output=FileRecord(path=str(target), sha256=digest(partial)),
-                    options=Options(**params.model_dump(), explore=explore, campaign=campaign),
+                    options=Options(
+                        **params.model_dump(), explore=explore, holdback=holdback, campaign=campaign
+                    ),
                     reading=reading,
                     segment_thresholds=scorer.model.calibration.thresholds(params)._asdict(),
                     totals=totals,

@@ -22,6 +22,7 @@ class FileRecord(BaseModel):
 
 class Options(TargetingParams):
     explore: float | None
+    holdback: float | None = None
     campaign: str | None
 
 
@@ -36,6 +37,7 @@ class Manifest(BaseModel):
     today: date  # the day of scoring, from which date features count back
     name: str
     version: int | None  # of the model; None for the untargeted policy
+    binary: bool | None = None  # whether the model's outcome is yes or no
     input: FileRecord
     output: FileRecord
     options: Options

@@ -1,6 +1,7 @@
 """What a list of scores comes to, and what its user should know before acting on it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from liftgate.causal.model import UpliftModel
 from liftgate.checks.drift import check_drift
 from liftgate.policy.allocation import of_arm
-from liftgate.policy.table import PROPENSITY, Scores
+from liftgate.policy.table import Scores
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.scoring.scan import ScannedFile
 
@@ -16,7 +17,7 @@ _THIN_EXPLORING = 0.1
 
 
 class Totals(BaseModel):
-    """Of the sends: those in `assigned_arm` when exploring, else those in `treat`."""
+    """Of the sends, which are those in `assigned_arm`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -29,9 +30,9 @@ class Totals(BaseModel):
 
     @classmethod
     def of(cls, scores: Scores) -> "Totals":
-        choice, assignment, units = scores.choice, scores.assignment, scores.units
-        rows = np.flatnonzero(assignment.arm if assignment else choice.treat)
-        arm = assignment.arm[rows] - 1 if assignment else choice.arm[rows]
+        units, assigned = scores.units, scores.sent()
+        rows = np.flatnonzero(assigned)
+        arm = assigned[rows] - 1
         sent, money = scores.estimates.take(rows), scores.money.take(rows)
         uplift, cost = of_arm(sent.uplift, arm), of_arm(money.costs(sent), arm).sum()
         earned = uplift * money.value[:, 0]
@@ -49,7 +50,8 @@ def notices(scores: Scores, scanned: ScannedFile, totals: Totals, explore: float
     return [
         *_about_rows(scores),
         *_about_features(scores, scanned),
-        *(_about_limits(scores, totals) if explore is None else _about_exploring(scores, explore)),
+        *(_about_limits(scores, totals) if explore is None else ()),
+        *_about_lots(scores, explore),
     ]
 
 
@@ -80,6 +82,8 @@ def _about_features(scores: Scores, scanned: ScannedFile) -> Iterator[str]:
 
 def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
     budget, spend, choice = scores.params.budget, scores.params.spend, scores.choice
+    if scores.assignment:  # the limits bear on the list before any of it is held back
+        totals = Totals.of(replace(scores, assignment=None))
     if totals.treated < choice.worthwhile or choice.multiplier:
         return
     if not (scores.units.eligible & scores.estimates.supported).any():
@@ -95,12 +99,14 @@ def _about_limits(scores: Scores, totals: Totals) -> Iterator[str]:
         yield f"Everything worth sending costs {totals.cost:,.2f}, less than the spend of {spend:,.2f}."
 
 
-def _about_exploring(scores: Scores, explore: float) -> Iterator[str]:
+def _about_lots(scores: Scores, explore: float | None) -> Iterator[str]:
+    if scores.assignment is None:
+        return
+    chosen = scores.choice.treat
+    withheld = np.count_nonzero(chosen & (scores.assignment.arm == 0))
     yield (
-        "Send by `assigned_arm`: `treat` is only what the model alone would do.\n"
-        f"To learn from the campaign, train with that as its arm and set data.propensity to {PROPENSITY!r}."
+        f"Send by `assigned_arm`: it withholds {withheld:,} of the {chosen.sum():,} that `treat` chooses.\n"
+        "Keep the input, the scores and their manifest as they are, for `liftgate measure`."
     )
-    if scores.assignment and (barred := (scores.assignment.kind < 0).sum()):
-        yield f"Leave out of that training data the rows that had no chance of a send: {barred:,} here."
-    if explore < _THIN_EXPLORING:
+    if explore and explore < _THIN_EXPLORING:
         yield f"Exploring {explore:.0%} leaves little to learn from. A share of 0.2 is a better start."

@@ -76,7 +76,8 @@ class Current:
 
     def _load(self) -> Served:
         params, scorer = self._project.params, load_scorer(self._project)
-        responder = Responder(Policy(scorer.model, params.targeting, running=scorer.running), params.data)
+        policy = Policy(scorer.model, params.targeting, running=scorer.running, version=scorer.version)
+        responder = Responder(policy, params.data)
         say(scorer.notice or f"Serving version {scorer.version}.")
         if responder.cutoff:
             audience = responder.cutoff.audience
