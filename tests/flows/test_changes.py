@@ -1,7 +1,19 @@
 """The project's state after its data or its money changes, over several whole runs."""
 
 import pytest
-from projects import actions, add_month, alias, edit_params, liftgate, month, run, scores, store
+from projects import (
+    actions,
+    add_month,
+    alias,
+    edit_params,
+    history,
+    liftgate,
+    month,
+    run,
+    scores,
+    store,
+    summary,
+)
 
 pytestmark = pytest.mark.servers
 
@@ -31,6 +43,17 @@ def test_a_reversal_is_doubted_once_and_what_it_caused_ends_with_its_exports(pro
     for number in (2, 3):
         (project / f"data/month-0{number}.csv").unlink()
     assert run(project)["champion"] == alias(project) == 1
+
+
+def test_a_held_campaign_hides_no_news_and_its_remedy_outlasts_a_rollback(project):
+    add_month(project, 2, month(2).assign(purchased=0))
+    edit_params(project, targeting={"value": 18})
+    found = run(project)
+    assert (found["champion"], found["counts"]["held"]) == (1, 4000)
+    assert "month-02" in found["reasons"][0]
+    assert "targeting.value was 1.0" in history(project)[-1]["reasons"][0]
+    liftgate(project, "rollback")
+    assert "Export these rows again" in summary(project)["next_step"]
 
 
 def test_new_money_gives_one_set_of_figures_and_is_named(project):

@@ -65,12 +65,14 @@ def recent(champion=None, challenger=None, worth=4):
     return Recent(period="May", untargeted=untargeted(worth), challenger=challenger, champion=champion)
 
 
-def judge(*, findings=(), reproduces=True, attempt=1, params=None, **given):
+def judge(*, findings=(), reproduces=True, attempt=1, params=None, reviewing=False, **given):
     known = {"challenger": standing(), "champion": None, "recent": None, "untargeted": untargeted()}
     known |= {"proof": proof(), "uplifts": {"mail": z(4)}}
     evidence = Evidence(outcome="sales", priced=False, rows=10_000, clustered=False, **known | given)
     spending = AlphaSpending(attempt=attempt, spent=attempt, tried={}, sample=())
-    decision = decide(evidence, findings, reproduces, spending, GateParams(**params or {}))
+    decision = decide(
+        evidence, findings, reproduces, spending, GateParams(**params or {}), reviewing=reviewing
+    )
     assert Decision.model_validate_json(decision.model_dump_json()) == decision
     return decision
 
@@ -215,13 +217,22 @@ def test_an_arm_is_shown_with_the_interval_that_decided_and_keeps_its_measured_u
 
 def test_a_rejection_gives_a_range_of_rows_with_its_assumption_or_no_figure():
     decision = judge(proof=proof(gain=1.96 / 1.001))
-    assert decision.rows_needed == 20_000  # (1.96 + 0.84)² / 1.96² times the 10,000
+    assert decision.rows_needed == 27_000  # for a second try, (2.39 + 0.84)² / 1.96² times the 10,000
     assert "not proven" in decision.reasons[0]
     assert "+0.0196" in decision.reasons[0]
     assert "giving 'mail' to everyone" in decision.reasons[-1]
     assert "If the true gain" in decision.next_step
-    assert "5,100 to 20,000 rows" in decision.next_step
+    assert "12,500 to 27,000 rows" in decision.next_step  # the next try waits for a fifth of new rows
+    assert "12,500 to 20,000 rows" in judge(proof=proof(gain=1.958), champion=duel(new_share=0.5)).next_step
+    assert "14,000 to 81,000 rows" in judge(proof=proof(gain=1.39), attempt=6).next_step  # 3.12 + 0.84
     assert judge(proof=proof(gain=0.9)).rows_needed is None
+
+
+@pytest.mark.parametrize("approval", ["automatic", "manual"])
+def test_a_former_champion_waits_for_nobody_and_leaves_the_fallback_at_the_best_estimate(approval):
+    decision = judge(reviewing=True, untargeted=untargeted(1), params={"approval": approval})
+    assert (decision.promote, decision.awaiting_approval, decision.spends) == (False, False, False)
+    assert decision.fallback.sends == ("mail",)
 
 
 def test_a_run_that_is_no_try_promotes_nothing():

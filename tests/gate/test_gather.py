@@ -56,6 +56,12 @@ def test_any_new_campaign_mostly_refreshes_the_champion_and_spends_no_try():
     assert not any(decision.spends for decision in decisions)
 
 
+@pytest.mark.parametrize(("share", "refreshes"), [(0.0, True), (0.05, True), (0.25, False)])
+def test_a_window_that_moves_on_refreshes_only_at_the_share_that_is_set(champion, share, refreshes):
+    _, decision = gate(dated(month(1)[400:], month(2, 400)), champion, gate={"refresh_share": share})
+    assert decision.spends != refreshes
+
+
 def test_an_export_that_lost_most_rows_is_no_refresh():
     old, new = month(1, 40_000), month(2, 40_000)
     data = dated(old[::20], new[::20])

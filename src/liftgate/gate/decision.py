@@ -8,7 +8,7 @@ from liftgate.gate import wording
 from liftgate.gate.evidence import Evidence, PairedComparison, Unusable
 from liftgate.gate.fallback import choose_fallback
 from liftgate.gate.health import HEALTH, champion_health, doubts_the_data
-from liftgate.gate.spending import AlphaSpending
+from liftgate.gate.spending import NEW_SHARE, AlphaSpending
 from liftgate.params.gate import GateParams
 from liftgate.policy.untargeted import AverageEffects
 
@@ -48,7 +48,10 @@ def decide(
     reproduces: bool,
     spending: AlphaSpending,
     params: GateParams,
+    *,
+    reviewing: bool = False,
 ) -> Decision:
+    """With `reviewing`, the challenger has been the champion before, so it is judged but never promoted."""
     findings = [finding for finding in findings if finding.name != HEALTH]
     # Once targeting is proven, keeping it fresh spends nothing: no refresh can promote a first model.
     refreshing = _may_refresh(evidence, params)
@@ -58,15 +61,16 @@ def decide(
     doubted = doubts_the_data(evidence, health)
     conditions = (
         _data_is_trusted(findings, evidence, doubted),
-        _targeting_pays(evidence, spending, params.alpha),
+        _targeting_pays(evidence, spending, params.alpha, refreshing),
         _matches_the_champion(evidence, level, refreshing),
         _loses_no_value(evidence),
         _reproduces_its_predictions(reproduces),
     )
     trusted, failed = conditions[0].passed, [condition for condition in conditions if not condition.passed]
     questions = [finding for finding in findings if finding.waits]
-    promote = not failed and not questions and params.approval == "automatic"
-    waiting = not failed and not promote
+    passed = not failed and not reviewing
+    promote = passed and not questions and params.approval == "automatic"
+    waiting = passed and not promote
     # Data that is in doubt can neither condemn a champion nor start a send.
     retire = health.status == "fail" and trusted and not questions and not promote
     settled = trusted and evidence.randomized and not questions and not waiting
@@ -100,7 +104,7 @@ def decide(
         fallback=fallback.effects,
         fallback_reason=fallback.reason,
         doubted=doubted,
-        spends=not refreshing,
+        spends=not refreshing and not reviewing,
     )
 
 
@@ -117,7 +121,7 @@ def _data_is_trusted(findings: Iterable[Finding], evidence: Evidence, doubted: b
     return Condition(name="checks", passed=True, reason="No check failed.")
 
 
-def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -> Condition:
+def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float, refreshing: bool) -> Condition:
     """2. Its list earns more than treating nobody, and its order more than any one arm in no order."""
     test = evidence.proof.test
     if test is None or evidence.challenger is None:
@@ -127,15 +131,16 @@ def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -
         reason = wording.no_try(spending.changed_share)
         return Condition(name="gain", passed=False, reason=reason, remedy="Run again when more rows are in.")
     level = spending.level(alpha) * test.share_of_level
+    next_level = level if refreshing else spending.next_level(alpha) * test.share_of_level
     arm, least = min(test.gains.items(), key=lambda item: item[1].estimate)
     harms = all(effect.below() for effect in evidence.uplifts.values())
     if not test.over_nobody.above(level) and (harms or not test.treated_share):
         reason = wording.harms(evidence) if harms else wording.PAYS_FOR_NOBODY
         return Condition(name="gain", passed=False, reason=reason, remedy=wording.ANOTHER_OFFER)
     if not test.order.above(level):
-        return _not_proven(wording.gain(evidence, test, level), evidence, test.order, level)
+        return _not_proven(wording.gain(evidence, test, level), evidence, test.order, next_level)
     if least.estimate <= 0:
-        return _not_proven(wording.one_arm_will_do(evidence, test, arm), evidence, least, level)
+        return _not_proven(wording.one_arm_will_do(evidence, test, arm), evidence, least, next_level)
     # Where all cost the same, only a real response can give a gain, so that test alone guards against noise.
     earns = level if test.costs_vary else alpha * test.share_of_level
     reason = wording.gain(evidence, test, level)
@@ -145,7 +150,7 @@ def _targeting_pays(evidence: Evidence, spending: AlphaSpending, alpha: float) -
     # If an arm may break even on everyone, the top of a proven order is the best estimate of what pays.
     all_lose = all(value.below() for value in evidence.untargeted.values.values())
     if test.costs_vary or all_lose or test.over_nobody.below():
-        return _not_proven(unproven, evidence, test.over_nobody, earns)
+        return _not_proven(unproven, evidence, test.over_nobody, next_level if test.costs_vary else earns)
     return Condition(name="gain", passed=True, reason=f"{reason} {unproven}")
 
 
@@ -219,10 +224,12 @@ def _superior(evidence: Evidence, level: float) -> bool:
 
 
 def _not_proven(reason: str, evidence: Evidence, measured: Interval, level: float) -> Condition:
+    """`level` is that at which a larger table would be tested."""
     if measured.estimate <= _PROMISING * measured.se:
         return Condition(name="gain", passed=False, reason=reason, remedy=wording.NO_SIGN)
     fewest, rows = (
         measured.rows_to_show(size, level, evidence.rows) for size in (measured.high, measured.estimate)
     )
+    fewest = max(fewest, round(evidence.rows / (1 - NEW_SHARE)))  # no try is made before that
     remedy = wording.more_data(evidence, fewest, rows)
     return Condition(name="gain", passed=False, reason=reason, remedy=remedy, rows_needed=rows)

@@ -62,7 +62,7 @@ class PairedComparison(Result):
     challenger_curve: tuple[CurvePoint, ...]
     champion_curve: tuple[CurvePoint, ...]
     area: Interval | None = None  # the AUUC in money; None under a limit, where only policy value counts
-    withdrawn: bool = False  # rows that the champion trained on have left the table
+    withdrawn: bool = False  # over `gate.refresh_share` of the champion's rows have left the table
     shrunk: bool = False  # the table has under half the rows that the last run's had
 
 

@@ -127,7 +127,7 @@ def _admit(
         recent=recent,
         newer=newer if newer.any() else trainable & ~known,
         new_share=1 - known.mean(),
-        withdrawn=bool(known.sum() < trained),
+        withdrawn=bool(known.sum() < trained * (1 - (params.gate.refresh_share or 0))),
         has_the_past=bool(intact and newer.any()),
     )
 

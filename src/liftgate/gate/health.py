@@ -20,8 +20,8 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
     # A rival that is the champion's own policy has no error, and must not hide one that beats it.
     name, closest = min(rivals.items(), key=lambda item: item[1].estimate / (item[1].se or 1))
     seen = (
-        f"On {measured.rows:,} rows of {recent.period} that it never saw, its gain is {measured.gain}, and "
-        f"against {name} it earns {closest} {wording.value_unit(evidence)}."
+        f"On {measured.rows:,} rows of {recent.period} that it never saw, its gain is {measured.gain} in "
+        f"{evidence.outcome!r}, and against {name} it earns {closest} {wording.value_unit(evidence)}."
     )
     status: Status
     # Each rival is one more chance of a false alarm, so they share the level.

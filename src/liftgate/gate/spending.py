@@ -25,6 +25,9 @@ class AlphaSpending(Result):
         """These add up to `alpha` over any number of tries."""
         return alpha / (self.attempt * (self.attempt + 1))
 
+    def next_level(self, alpha: float) -> float:
+        return self.model_copy(update={"attempt": self.spent + 1}).level(alpha)
+
 
 def next_attempt(spending: AlphaSpending | None, settings: str, row_hashes: Hashes) -> AlphaSpending:
     """The count with this run in it. `settings` covers all but the rows that a test's result depends on."""

@@ -93,8 +93,9 @@ def doubt(evidence: Evidence) -> str:
     champion = evidence.recent.champion
     return (
         f"The data is in doubt, so nothing changes. On {champion.rows:,} rows of {evidence.recent.period}, "
-        f"the champion's gain is {champion.gain} and it earns {champion.over_nobody} {value_unit(evidence)}. "
-        "One export cannot tell a faulty file from a real reversal."
+        f"the champion's gain is {champion.gain} in {evidence.outcome!r}, and it earns "
+        f"{champion.over_nobody} {value_unit(evidence)}. One export cannot tell a faulty file from a real "
+        "reversal."
     )
 
 

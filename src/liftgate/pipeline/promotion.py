@@ -156,16 +156,17 @@ def _gate(
     if money and reviewing and version == ledger.champion:
         evidence = _as_champion(evidence)
     rules, overruled = work.params.gate, _overruled(candidate, ledger, changes)
-    if reviewing or overruled:
+    if overruled:
         rules = rules.model_copy(update={"approval": "manual"})
     if overruled and not money:
         rules = rules.model_copy(update={"retire_level": None})
     spending = _spend(candidate, ledger)
-    decision = decide(evidence, candidate.findings, registered.reproduces, spending, rules)
+    decision = decide(
+        evidence, candidate.findings, registered.reproduces, spending, rules, reviewing=reviewing
+    )
     tried = not decision.spends or spending.changed_share is None
     reasons, next_step = decision.reasons, decision.next_step.replace("promote V ", f"promote {version} ")
     if reviewing:
-        decision = decision.model_copy(update={"awaiting_approval": False, "spends": False})
         reasons, next_step = _review(decision, version, ledger)
         reasons += [question(finding) for finding in candidate.findings if finding.waits]
     elif decision.awaiting_approval:
@@ -191,7 +192,10 @@ def _gate(
         tried=tried,
         reviewed=reviewing,
     )
+    recorded = summary.reasons
     if held := summary.held:
+        # The history shows one reason, and a campaign may stay held for a year: what happened comes first.
+        recorded = (*news, held.message, *reasons) if reviewing else (*recorded, held.message)
         lead = {
             "reasons": (held.message, *summary.reasons),
             "next_step": f"{held.remedy}\n{next_step}".strip(),
@@ -199,6 +203,7 @@ def _gate(
         summary = summary.model_copy(update=lead)
     verdict = _entry(
         summary,
+        reasons=recorded,
         # A rejection over damaged files is no verdict on the data, so the next run tries again.
         fingerprint=candidate.fingerprint if registered.reproduces else None,
         champion_lost=isinstance(champion, Unusable),

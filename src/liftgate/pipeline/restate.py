@@ -28,7 +28,8 @@ def restate(record: "Record", ledger: "Ledger") -> None:
             model = load_version(record, summary.version)
     now: dict[str, object] = {"champion": ledger.champion, "by_hand": ledger.entries[-1].reasons}
     if summary.decision not in ("blocked", "failed"):
-        now["next_step"] = "Run again when there is new data."
+        mend = [summary.held.remedy] if summary.held else []
+        now["next_step"] = "\n".join([*mend, "Run again when there is new data."])
     write_reports(record.project.reports, summary.model_copy(update=now), ledger.history(), model)
 
 
