@@ -88,9 +88,34 @@ def test_outcomes_do_not_ripen_when_files_lose_their_times(waiting, moved):
 
 
 def test_outcomes_ripen_when_a_file_is_exported_again(waiting):
+    stages(waiting)
     export(
         waiting, "1.csv", sent(1, "2025-03-01").assign(purchased=lambda f: f["purchased"][::-1].to_numpy())
     )
+    assert stages(waiting).notes.counts["immature"] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "corrected"),
+    [
+        ("1.csv", lambda frame: frame.assign(age=frame["age"] + 1)),
+        ("1.csv", lambda frame: frame.assign(purchased=frame["purchased"].mask(frame.index == 39, 0))[:-1]),
+        ("1 (corrected).csv", lambda frame: frame[::-1]),
+    ],
+    ids=["a feature", "old rows", "under another name"],
+)
+def test_outcomes_do_not_ripen_when_a_file_is_corrected(tmp_path, name, corrected):
+    export(tmp_path, "1.csv", sent(1, "2025-03-01"), "2025-03-01")
+    init(tmp_path, "--date", "day", "--outcome-window", "10")
+    (tmp_path / "data/1.csv").unlink()
+    export(tmp_path, name, corrected(sent(1, "2025-03-01")))
+    assert stages(tmp_path).notes.counts["immature"] == 100
+
+
+def test_an_export_that_has_grown_is_no_correction(waiting):
+    stages(waiting)
+    later = sent(3, "2025-05-02")[:1].assign(purchased=0)
+    export(waiting, "2.csv", pd.concat([sent(2, "2025-05-01"), later]))
     assert stages(waiting).notes.counts["immature"] == 100
 
 

@@ -3,8 +3,9 @@
 An export is known by its content, so copying, cloning, touching or renaming it changes neither.
 """
 
-from collections.abc import Callable, Sequence
-from datetime import date
+from collections.abc import Callable, Collection, Sequence
+from datetime import date, timedelta
+from math import ceil, isclose
 from typing import Self
 
 import numpy as np
@@ -13,12 +14,14 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat
 
 from liftgate.errors import require_format
-from liftgate.experiment.clock import ARRIVAL
+from liftgate.experiment.clock import ARRIVAL, Days, day_number
 from liftgate.experiment.name_order import calendar_months, name_order
 from liftgate.io.values import label_codes, label_key
 
 # Overwritten sooner, a file is a correction or has grown. Later, it is more likely next year's `March.csv`.
 _CORRECTION_DAYS = 300
+_LEAST_KEPT = 0.95  # of its rows, by a correction that deletes some
+_LAST_GONE = 12  # exports that a new one may correct: each costs a pass over its rows
 
 
 class Arrival(BaseModel):
@@ -36,12 +39,33 @@ class Arrival(BaseModel):
         return np.array([*times, self.order], dtype=np.float32)[codes]
 
 
+class Unripe(BaseModel):
+    """An export's youngest outcomes. Exporting again moves them, and saving a correction does not."""
+
+    after: date  # the rows are those of later days
+    rows: int
+    total: FiniteFloat
+
+    @classmethod
+    def of(cls, after: date, days: Days, outcomes: NDArray[np.float64]) -> Self:
+        young = outcomes[days > day_number(after)]
+        return cls(after=after, rows=len(young), total=young[np.isfinite(young)].sum())
+
+    def stands_in(self, days: Days, outcomes: NDArray[np.float64]) -> bool:
+        """Whether a table has gained no such row, and their total has moved only with those that it lost."""
+        now = self.of(self.after, days, outcomes)
+        if not 0 < _LEAST_KEPT * self.rows <= now.rows <= self.rows:
+            return False
+        return isclose(now.total, self.total, rel_tol=2 * (1 - now.rows / self.rows) + 1e-9)
+
+
 class Export(BaseModel):
     name: str  # as last seen
     digest: str
     day: date
     order: FiniteFloat = 0
     campaigns: dict[str, FiniteFloat] | None = None  # None until the campaign column has been read
+    unripe: Unripe | None = None  # None without an outcome window
 
     @property
     def arrival(self) -> Arrival:
@@ -84,6 +108,30 @@ class Exports(BaseModel):
         if campaign and (unread := [entry for entry in present.values() if entry.campaigns is None]):
             self._order_campaigns(unread, gone, read_labels)
         return [present[table.digest] for table in found]
+
+    def date_corrections(
+        self,
+        present: Sequence[Export],
+        new: Collection[str],
+        window: int,
+        read_outcomes: Callable[[str], tuple[Days, NDArray[np.float64]] | None],
+    ) -> None:
+        """A table whose digest is `new` keeps the day of one that is gone, if it only corrects that one.
+
+        `read_outcomes` gives the days and the outcomes of the table with that name, if it can be read.
+        """
+        # Later in the window few events are still to come, so their absence would prove nothing.
+        early = timedelta(ceil(window / 2))
+        gone = [entry for entry in self.files if entry not in present][-_LAST_GONE:]
+        for entry in present:
+            if entry.unripe and entry.unripe.after == entry.day - early:
+                continue
+            if (rows := read_outcomes(entry.name)) is None:
+                continue
+            if entry.digest in new:
+                corrected = [old.day for old in gone if old.unripe and old.unripe.stands_in(*rows)]
+                entry.day = max(corrected, default=entry.day)
+            entry.unripe = Unripe.of(entry.day - early, *rows)
 
     def _next_order(self) -> float:
         orders = [max([entry.order, *(entry.campaigns or {}).values()]) for entry in self.files]

@@ -11,16 +11,20 @@ from datetime import date
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from liftgate.errors import InputError
-from liftgate.experiment.clock import machine_day
+from liftgate.experiment.clock import Days, machine_day
+from liftgate.experiment.events import as_events
 from liftgate.experiment.exports import Arrival, Export, Exports
 from liftgate.io.access import guard
 from liftgate.io.files import read_json, remove, replacing, write_json
 from liftgate.io.read import open_table, read_table
 from liftgate.io.sources import find_files, is_gzip, parquet_parts, require_outside, table_names
-from liftgate.io.values import label_codes
+from liftgate.io.values import as_days, label_codes
+from liftgate.params.data import DataParams
 from liftgate.pipeline.stamp import watched_files
 from liftgate.project import Project
 
@@ -132,12 +136,28 @@ def _record(
     found = [
         Export(name=short, digest=_digest(tables[name]), day=days[name]) for short, name in shown.items()
     ]
+    new = {table.digest for table in found} - {entry.digest for entry in record.files}
     entries = dict(zip(tables, record.update(found, campaign, read_labels), strict=True))
+    if params.date and (window := params.outcome_window_days):
+        present = list(entries.values())
+        record.date_corrections(present, new, window, lambda name: _outcomes(tables[shown[name]], params))
     write_json(file, record.model_dump(mode="json", exclude_none=True))
     return Written(
         days={name: entry.day for name, entry in entries.items()},
         arrivals={name: entry.arrival for name, entry in entries.items()},
     )
+
+
+def _outcomes(table: Path, params: DataParams) -> tuple[Days, NDArray[np.float64]] | None:
+    """Each row's day and outcome. None if they cannot be read, which the next stage will explain."""
+    assert params.date is not None
+    outcome, event = params.outcome, params.event
+    try:
+        frame = read_table(table, {params.date: "date", outcome: "category" if event else "number"}, params)
+        values = as_events(frame[outcome], event, params.missing) if event else frame[outcome].to_numpy()
+    except InputError:
+        return None
+    return as_days(frame[params.date]), values
 
 
 def _adopt_last_snapshot(project: Project) -> None:
