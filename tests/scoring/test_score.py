@@ -263,3 +263,14 @@ def test_the_manifest_records_the_day_that_date_features_count_back_from(project
         np.testing.assert_allclose(written()["baseline"], expected, atol=1e-6)
         assert score_file(project, Path(name), Path("scores.csv")).today > day
         assert written()["baseline"].mean() > expected.mean() + 0.1
+
+
+@pytest.mark.parametrize("header", ["Customer Id", "CustomerID", "customer.id"])
+def test_the_id_is_found_however_its_words_are_joined(project, header):
+    frame = pd.concat([customers(200)] * 2, ignore_index=True)
+    respelled = frame.rename(columns={"customer_id": header})
+    respelled.to_csv("twice.csv", index=False)
+    score_file(project, Path("twice.csv"), Path("scores.csv"))
+    for scores in (pd.read_csv("scores.csv"), trained().predict(respelled)):
+        assert scores["customer_id"].tolist() == frame["customer_id"].tolist()
+        assert scores.groupby("customer_id")["treat"].sum().max() == 1

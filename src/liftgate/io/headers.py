@@ -1,5 +1,6 @@
 """Finding columns by name, whatever the case and spacing of a header."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,6 +8,8 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from liftgate.errors import InputError, listing, require_columns
+
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _.-](?=[^\W\d_])")  # not between digits: q1_2 is not q12
 
 
 def header_text(name: object) -> str:
@@ -27,13 +30,21 @@ def header_order(name: str) -> tuple[str, str]:
 def locate(
     wanted: Iterable[str], present: Sequence[object], where: str = "the data", optional: Iterable[str] = ()
 ) -> dict[str, int]:
-    """The place of each wanted column. An exact match wins over one that differs in case or spacing."""
+    """The place of each wanted column. An exact match wins over one that differs in case or spacing.
+
+    Nobody is stopped when an `optional` column is overlooked, so it may also join its words in another way.
+    """
     exact, alike = defaultdict(list), defaultdict(list)
     for place, name in enumerate(present):
         exact[str(name)].append(place)
         alike[header_key(name)].append(place)
     found = {name: exact.get(name) or alike.get(header_key(name), []) for name in wanted}
     may_lack = set(optional)
+    if lacking := [name for name in found if not found[name] and name in may_lack]:
+        spare = defaultdict(list)
+        for place in sorted({*range(len(present))}.difference(*found.values())):
+            spare[_joined(present[place])].append(place)
+        found |= {name: spare[_joined(name)] for name in lacking}
     require_columns((name for name in found if not found[name] and name not in may_lack), present, where)
     if repeated := [name for name in found if len(found[name]) > 1]:
         raise InputError(
@@ -56,6 +67,10 @@ def with_text_headers(frame: pd.DataFrame) -> pd.DataFrame:
         repeated = names[names.duplicated()].unique()
         raise InputError(f"More than one column is called {listing(repeated)}. Rename or remove the repeats.")
     return frame.set_axis(names, axis="columns")
+
+
+def _joined(name: object) -> str:
+    return _BETWEEN_WORDS.sub("", header_key(name))
 
 
 def _headers(frame: pd.DataFrame) -> list[object]:
