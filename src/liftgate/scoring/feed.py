@@ -8,6 +8,7 @@ from liftgate.scoring.scan import ScannedFile
 
 _LEAST_LOST = 0.2  # of a feature's values; an audience of newer customers may honestly lack fewer
 _MOST_BLINDED = 0.1  # of the variance of the model's estimates
+_LEAST_SUPPORTED = 0.5  # of the share that was in training; a narrow audience keeps more
 
 
 def refuse_broken_feed(policy: Policy, scanned: ScannedFile) -> None:
@@ -23,11 +24,18 @@ def refuse_broken_feed(policy: Policy, scanned: ScannedFile) -> None:
         total = sum(spread**2 for spread in spreads.values()) or 1
         parts = {name: spreads.get(name, 0) ** 2 / total for name in lost}
         if sum(parts[name] * lost[name] for name in lost) > _MOST_BLINDED:
-            worst = sorted(lost, key=lambda name: -parts[name] * lost[name])[:5]
-            seen = ", ".join(f"{name!r} in {lost[name]:.0%}" for name in worst)
-            raise BlockedError(
-                f"Nothing was written, because values are lost: {seen} of rows. They are empty, of an "
-                f"unknown level or all the same. Those features carry {sum(parts.values()):.0%} of what "
-                "the model goes by, so the list would be wrong.\n"
-                "Export the file again. If these units really are like that, add --force."
-            )
+            worst = {name: lost[name] for name in sorted(lost, key=lambda name: -parts[name] * lost[name])}
+            raise _refusal(worst, f"Those features carry {sum(parts.values()):.0%} of what the model goes by")
+    # A flag such as an opt-out moves no estimate, and yet decides who may be treated.
+    supported = scanned.units.estimates.supported.mean()
+    if lost and supported < _LEAST_SUPPORTED * model.calibration.supported_share:
+        raise _refusal(lost, f"Only {supported:.0%} of rows are like those on which the arms were compared")
+
+
+def _refusal(lost: dict[str, float], harm: str) -> BlockedError:
+    seen = ", ".join(f"{name!r} in {share:.0%}" for name, share in list(lost.items())[:5])
+    return BlockedError(
+        f"Nothing was written, because values are lost: {seen} of rows. They are empty, of an "
+        f"unknown level or all the same. {harm}, so the list would be wrong.\n"
+        "Export the file again. If these units really are like that, add --force."
+    )
