@@ -69,6 +69,12 @@ def test_bad_params_are_named(tmp_path, change, shown):
     assert shown in liftgate(tmp_path, "run", status=2).err
 
 
+def test_a_line_pasted_beside_its_key_is_named(tmp_path):
+    file = new_project(tmp_path) / "params.yaml"
+    file.write_text(file.read_text().replace("\ndata:", '\ndata:\n  exclude: ["age"]\n ', 1))
+    assert 'a duplicate key "exclude", the second on line' in liftgate(tmp_path, "run", status=2).err
+
+
 @pytest.mark.parametrize("command", ["run", "history", "rollback", "serve", "ui"])
 def test_outside_a_project_the_remedy_is_init(tmp_path, command):
     assert "liftgate init" in liftgate(tmp_path, command, status=2).err

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
 
 from liftgate.errors import InputError, listing, suggestion
@@ -18,6 +19,11 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 def load_params(text: bytes) -> Params:
     try:
         content = YAML(typ="safe").load(text)
+    except DuplicateKeyError as error:
+        key, line = str(error.problem).partition(" with value")[0], error.problem_mark.line + 1
+        raise InputError(
+            f"params.yaml has a {key.removeprefix('found ')}, the second on line {line}. Keep one of the two."
+        ) from None
     except (YAMLError, ValueError) as error:
         raise InputError(f"params.yaml is not valid YAML:\n{error}") from None
     if not isinstance(content, dict):
