@@ -203,7 +203,7 @@ def test_an_unproven_send_starts_only_from_a_sound_trial_and_is_called_unproven(
 def test_a_question_for_a_person_makes_promotion_wait():
     decision = judge(findings=[QUESTION])
     assert (decision.promote, decision.awaiting_approval) == (False, True)
-    assert "Say so." in decision.next_step
+    assert decision.next_step.splitlines()[1:3] == ["Was it known?", "Say so."]
 
 
 def test_an_arm_is_shown_with_the_interval_that_decided_and_keeps_its_measured_uplift():

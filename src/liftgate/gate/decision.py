@@ -98,7 +98,7 @@ def decide(
         level=level,
         conditions=conditions,
         reasons=reasons,
-        next_step=wording.next_step(evidence, promote, retire, remedies, [one.remedy for one in questions]),
+        next_step=wording.next_step(evidence, promote, retire, remedies, questions),
         rows_needed=conditions[1].rows_needed,
         health=health,
         fallback=fallback.effects,

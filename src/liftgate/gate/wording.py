@@ -170,9 +170,9 @@ def more_data(evidence: Evidence, fewest: int, rows: int) -> str:
 
 
 def next_step(
-    evidence: Evidence, promote: bool, retire: bool, remedies: Sequence[str], answers: Sequence[str]
+    evidence: Evidence, promote: bool, retire: bool, remedies: Sequence[str], questions: Sequence[Finding]
 ) -> str:
-    """`remedies` are those of the failed conditions, and `answers` say how to settle the open questions."""
+    """`remedies` are those of the failed conditions."""
     if promote:
         return "Score customers with the new champion: liftgate score FILE --out scores.csv"
     if retire:
@@ -187,7 +187,9 @@ def next_step(
         step = OVERRIDE
     else:
         step = AFTER_RETIREMENT if retire else remedies[0]
-    return " ".join([meanwhile, *answers, step])
+    # On lines of their own, since an answer ends in a line to paste into params.
+    answers = [f"{finding.message.splitlines()[0]}\n{finding.remedy}" for finding in questions]
+    return ("\n" if answers else " ").join([meanwhile, *answers, step])
 
 
 def _rows(test: GainTest) -> str:

@@ -171,6 +171,8 @@ def _gate(
         reasons += [question(finding) for finding in candidate.findings if finding.waits]
     elif decision.awaiting_approval:
         why = ": a person has decided since this data was last judged" if overruled else ""
+        if asked := [finding.name for finding in candidate.findings if finding.waits]:
+            why = why or f", or for the answer to {' and '.join(asked)}"
         reasons = [f"It passed the gate, and waits for approval{why}.", *reasons]
     if decision.doubted:
         reasons = [*reasons, f"The newest data is in {listing(work.newest_exports)}."]
