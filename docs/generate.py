@@ -24,7 +24,8 @@ those that `dvc.yaml` names: DVC tracks them by name.
 
 _COMMANDS = """# Commands
 
-Every command but `init` and `evaluate` works on the project in the current folder.
+`assign`, `init`, `evaluate` and `plan` with numbers need no project.
+The rest work on the one in the current folder.
 
 | exit status | meaning |
 | --- | --- |

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from liftgate.evaluation.contest import evaluate
     from liftgate.experiment.experiment import Experiment
     from liftgate.experiment.simulate import simulate
+    from liftgate.planning.assignment import assign
+    from liftgate.planning.planner import plan
 
     __version__: str
 
@@ -24,8 +26,10 @@ __all__ = [
     "OutageError",
     "UpliftModel",
     "__version__",
+    "assign",
     "check",
     "evaluate",
+    "plan",
     "simulate",
 ]
 
@@ -33,8 +37,10 @@ __all__ = [
 _MODULES = {
     "Experiment": "experiment.experiment",
     "UpliftModel": "causal.model",
+    "assign": "planning.assignment",
     "check": "diagnostics",
     "evaluate": "evaluation.contest",
+    "plan": "planning.planner",
     "simulate": "experiment.simulate",
 }
 

@@ -90,7 +90,7 @@ def _planned_split(given: Sequence[str], pinned: "Pinned") -> dict[str, float | 
     if not given:
         return None
     shares = _by_arm("--allocation", given, list(pinned.arms))
-    return {arm: _number_or_text(share) for arm, share in shares.items()}
+    return {arm: number_or_text(share) for arm, share in shares.items()}
 
 
 def _money(name: str, given: str | Sequence[str], pinned: "Pinned") -> object:
@@ -100,8 +100,8 @@ def _money(name: str, given: str | Sequence[str], pinned: "Pinned") -> object:
     option, columns = f"--{name.replace('_', '-')}", [column.name for column in pinned.columns]
 
     def amount(text: str) -> float | str:
-        if header_key(text) not in map(header_key, columns) and isinstance(_number_or_text(text), float):
-            return _number_or_text(text)
+        if header_key(text) not in map(header_key, columns) and isinstance(number_or_text(text), float):
+            return number_or_text(text)
         try:
             return columns[locate([text], columns)[text]]
         except InputError as error:
@@ -132,7 +132,7 @@ def _by_arm(option: str, given: Sequence[str], arms: list[str]) -> dict[str, str
     return found
 
 
-def _number_or_text(text: str) -> float | str:
+def number_or_text(text: str) -> float | str:
     """As a cell is read, so that 50% and $2 are numbers."""
     import pandas as pd
 

@@ -12,6 +12,8 @@ from liftgate.errors import LiftgateError
 
 # A command is the function of its name in the module given here.
 _COMMANDS = {
+    "plan": "planning",
+    "assign": "planning",
     "init": "init",
     "run": "run",
     "score": "score",

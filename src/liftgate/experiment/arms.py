@@ -50,6 +50,11 @@ def find_arm(name: str, arms: Sequence[str]) -> int | None:
     return next((place for place, other in enumerate(keys) if other in alike), None)
 
 
+def likely_controls(labels: Sequence[str]) -> list[int]:
+    """The places of those that are words for a control. It need not be named if there is just one."""
+    return [code for code, label in enumerate(labels) if label_key(label) in _CONTROL_WORDS]
+
+
 def propensity_columns(columns: Sequence[str], name: str, arms: Sequence[str]) -> list[str]:
     """The columns that the `propensity` role covers."""
     keys = {label_key(f"{name}_{arm}") for arm in arms}
@@ -131,7 +136,7 @@ def _gaps_note(codes: NDArray[np.intp]) -> str:
 
 def _find_control(labels: list[str], control: str | None, column: str) -> int:
     if control is None:
-        likely = [code for code, label in enumerate(labels) if label_key(label) in _CONTROL_WORDS]
+        likely = likely_controls(labels)
         if len(likely) == 1:
             return likely[0]
         raise InputError(

@@ -16,7 +16,7 @@ from liftgate.experiment.columns import infer_features, with_units
 from liftgate.experiment.events import OUTCOME_ADVICE, as_events, ask_for_event
 from liftgate.experiment.id_column import find_id
 from liftgate.experiment.identity import Hashes, Identity, KeyRule
-from liftgate.experiment.roles import role_columns, spelled_as_in
+from liftgate.experiment.roles import as_assigned, role_columns, spelled_as_in
 from liftgate.io.cells import CellError
 from liftgate.io.headers import header_key, header_order, locate, with_text_headers
 from liftgate.io.schema import Parser, Schema
@@ -125,9 +125,11 @@ class Experiment:
         }
         frame = with_text_headers(frame)
         roles = spelled_as_in(list(frame.columns), parse(Roles, named, "Experiment"))
+        key, listed = tuple(key), None if features is None else _listed(features)
+        roles = as_assigned(roles, _spare_columns(frame, roles, listed or ()), lambda name: frame[name])
+        roles = spelled_as_in(list(frame.columns), roles)
         locate(role_columns(roles), list(frame.columns))
         w, arms = number_arms(frame[roles.treatment], roles.control)
-        key, listed = tuple(key), None if features is None else _listed(features)
         if roles.id is None and not key:
             roles = roles.model_copy(
                 update={"id": find_id(frame, _spare_columns(frame, roles, listed or ()))}

@@ -29,7 +29,7 @@ from liftgate.experiment.ingest import (
     role_types,
     sample_rows,
 )
-from liftgate.experiment.roles import SINGLE_ROLES, role_columns, spelled_as_in
+from liftgate.experiment.roles import SINGLE_ROLES, as_assigned, role_columns, spelled_as_in
 from liftgate.io.cells import CellError
 from liftgate.io.headers import header_key
 from liftgate.io.read import find_columns, infer_schema, to_frame, typed_batches
@@ -62,7 +62,7 @@ def pin_columns(
     """Type every column. Those named in `categories` are categories, whatever they hold."""
     tables = open_tables(files, roles, reading)
     found_id = roles.id is None
-    roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, categories)
+    roles = _with_id(tables, _as_recorded(tables, roles, reading), reading, categories)
     types = role_types(roles, tables, reading)
     chosen = _header_names(tables[0], categories)
     verdicts, reading = _judge_columns(tables, roles, reading, taken=[*types, *chosen])
@@ -100,7 +100,7 @@ def read_experiment(
     `numbers` are read too and are no features. The columns in `by` are read whether features or not.
     """
     tables = open_tables(files, roles, reading)
-    roles = _with_id(tables, _spelled_as_in(tables[0], roles), reading, numbers)
+    roles = _with_id(tables, _as_recorded(tables, roles, reading), reading, numbers)
     types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
     types |= role_types(roles, tables, reading)
     verdicts, reading = _judge_columns(tables, roles, reading, taken=types)
@@ -120,9 +120,15 @@ def _header_names(table: Table, names: Collection[str]) -> list[str]:
     return [table.header[place] for place in find_columns(table, names).values()]
 
 
-def _spelled_as_in(table: Table, roles: Roles) -> Roles:
-    find_columns(table, [*role_columns(roles), *roles.exclude])
-    return spelled_as_in(table.header, roles)
+def _as_recorded(tables: Sequence[Table], roles: Roles, reading: Reading) -> Roles:
+    """The roles as the first file spells them, with any that an assignment recorded."""
+    used = set(map(header_key, [*role_columns(roles), *roles.exclude]))
+    holders = {name: table for table in tables for name in table.header if header_key(name) not in used}
+    roles = as_assigned(
+        roles, list(holders), lambda name: sample_rows([holders[name]], [name], reading)[name]
+    )
+    find_columns(tables[0], [*role_columns(roles), *roles.exclude])
+    return spelled_as_in(tables[0].header, roles)
 
 
 def _with_id(tables: Sequence[Table], roles: Roles, reading: Reading, taken: Collection[str]) -> Roles:

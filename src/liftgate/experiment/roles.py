@@ -1,12 +1,17 @@
 """The columns that have a role, such as the treatment or the id."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import pandas as pd
 
 from liftgate.errors import InputError
-from liftgate.io.headers import locate
+from liftgate.io.headers import header_key, locate
+from liftgate.io.values import label_text
 from liftgate.params.data import Roles
 
 SINGLE_ROLES = ("treatment", "outcome", "id", "cluster", "campaign", "date", "dose")
+# The columns in which an assignment records how it was made.
+ASSIGNED, PROPENSITY, ASSIGNMENT_CLUSTER = "assigned_arm", "propensity", "assignment_cluster"
 
 
 def role_columns(roles: Roles) -> list[str]:
@@ -25,6 +30,23 @@ def spelled_as_in(header: Sequence[str], roles: Roles) -> Roles:
         spelled[role] = tuple(names.get(name, name) for name in getattr(roles, role))
     spelled["guardrails"] = {names.get(name, name): each for name, each in roles.guardrails.items()}
     return _distinct(roles.model_copy(update=spelled))
+
+
+def as_assigned(roles: Roles, spare: Sequence[str], read: Callable[[str], pd.Series]) -> Roles:
+    """With the propensities and the cluster that `assign` or `score` recorded, unless the roles name others.
+
+    `spare` are the columns without a role, and `read` gives some rows of one.
+    """
+    if header_key(roles.treatment) != ASSIGNED:
+        return roles
+    found, names = {}, {header_key(name): name for name in spare}
+    if roles.propensity is None and any(key.startswith(f"{PROPENSITY}_") for key in names):
+        found["propensity"] = PROPENSITY
+    if roles.cluster is None and ASSIGNMENT_CLUSTER in names:
+        recorded = read(names[ASSIGNMENT_CLUSTER]).dropna().astype("str")
+        if cluster := recorded[recorded != ""].head(1).tolist():
+            found["cluster"] = label_text(cluster[0])
+    return roles.model_copy(update=found)
 
 
 def _distinct(roles: Roles) -> Roles:

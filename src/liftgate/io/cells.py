@@ -125,6 +125,8 @@ def cast_all(texts: pa.Array, to: pa.DataType) -> NDArray[Any] | None:
 
 
 def _plain(texts: pa.Array) -> pa.Array:
+    if may_contain(texts, "'"):  # files that are written for spreadsheets have one before a cell such as -1,5
+        texts = pc.replace_substring_regex(texts, "^'([-+])", r"\1")
     if pc.all(pc.string_is_ascii(texts)).as_py() is False:
         return pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC")))
     return pc.ascii_lower(pc.ascii_trim_whitespace(texts))

@@ -6,6 +6,7 @@ eligible unit has a known, positive probability of every arm.
 A holdback then withholds a share of the chosen at random, which is enough to measure what the list earned.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,18 +86,26 @@ def _propensities(kind: Arms, cost: Floats, share: float, budget: int | None, sp
     arms, eligible = cost.shape[1] + 1, kind >= 0
     wanted = np.bincount(kind[eligible], minlength=arms)
     units = max(int(wanted.sum()), 1)
-    # Half as the policy uses the arms, which keeps weights moderate, and half evenly, so that none is lost.
-    as_used, evenly = wanted[1:] / units / 2, np.full(arms - 1, 1 / arms / 2)
     limits = [] if budget is None else [(np.full(arms - 1, units), float(budget))]
     limits += [] if spend is None else [(cost.sum(axis=0, where=eligible[:, None]), spend)]
+    at_random = exploring_shares(wanted[1:] / units, limits)
+    treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * at_random, np.zeros(arms - 1)])
+    return np.column_stack([1 - treated.sum(axis=1), treated])
+
+
+def exploring_shares(sent: Floats, limits: Iterable[tuple[NDArray[np.number], float]]) -> Floats:
+    """An explored unit's probability of each treatment, where the policy gives them to the shares `sent`.
+
+    Each limit is what giving each treatment to all would take, and the most that may be taken.
+    """
+    # Half as the policy uses the arms, which keeps weights moderate, and half evenly, so that none is lost.
+    as_used, evenly = sent / 2, np.full(len(sent), 1 / (len(sent) + 1) / 2)
     for outlay, limit in limits:
         # The even half gives way first, down to half of the limit, so that no weight grows under a tight one.
         even_cost = float(outlay @ evenly)
         as_used *= _fitting(float(outlay @ as_used), limit - min(even_cost, limit / 2))
         evenly *= _fitting(even_cost, limit - float(outlay @ as_used))
-    at_random = as_used + evenly
-    treated = np.vstack([(1 - share) * np.eye(arms)[:, 1:] + share * at_random, np.zeros(arms - 1)])
-    return np.column_stack([1 - treated.sum(axis=1), treated])
+    return as_used + evenly
 
 
 def _fitting(amount: float, room: float) -> float:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from liftgate.estimates import Estimates
+from liftgate.experiment.roles import ASSIGNED, PROPENSITY
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.allocation import Arms, of_arm
 from liftgate.policy.choice import Choice
@@ -16,8 +17,6 @@ from liftgate.policy.distribution import SEGMENTS
 from liftgate.policy.explore import RandomAssignment
 from liftgate.policy.money import Money
 from liftgate.policy.units import Estimator, Units
-
-PROPENSITY, ASSIGNED = "propensity", "assigned_arm"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _BATCH_CELLS = 2_000_000
 
 def require_writable(target: Path) -> None:
     if not (is_parquet(target) or target.name.lower().endswith((".csv", ".csv.gz"))):
-        raise InputError(f"Scores cannot be written as {target.name!r}. End it in .csv, .csv.gz or .parquet.")
+        raise InputError(f"Rows cannot be written as {target.name!r}. End it in .csv, .csv.gz or .parquet.")
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give --out the name of a file.")
     folder = next(parent for parent in target.absolute().parents if parent.exists())
