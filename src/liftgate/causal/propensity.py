@@ -147,12 +147,15 @@ def fit_propensity(training: TrainingSet, params: PropensityParams) -> Propensit
     known = estimate_propensity(training, params.model)
     design = training.data.design
     ran, periods = design.ran.take(training.order, axis=0), design.periods[training.order]
-    some = np.asarray(ran.any(axis=1))
-    eligible, least = (None, 0.0) if some.all() else _coverage(training, "eligible", some, periods)
+    # Whom a policy passed over says nothing of who may be treated, and would confirm that policy for ever.
+    some, trials = np.asarray(ran.any(axis=1)), ~design.targeted[training.order]
+    eligible, least = (
+        (None, 0.0) if some[trials].all() else _coverage(training, "eligible", some, periods, trials)
+    )
     coverage = tuple(
-        Coverage(arm, *_coverage(training, f"eligible/{arm}", of_arm, periods))
+        Coverage(arm, *_coverage(training, f"eligible/{arm}", of_arm, periods, trials))
         for arm, of_arm in enumerate(ran.T, 1)
-        if (of_arm != some).any()
+        if (of_arm != some)[trials].any() and (of_arm[trials].any() or trials.all())
     )
     segments = (segment.encoded_by(training.encoder) for segment in design.segments)
     assignment = replace(
@@ -181,10 +184,12 @@ def estimate_propensity(training: TrainingSet, base: Base) -> Propensity:
     return Propensity(design.propensity, design.possible, assignment, training.in_table_order(marginal))
 
 
-def _coverage(training: TrainingSet, name: str, ran: Mask, periods: Indices) -> tuple[Predictor, float]:
-    """A model of `ran`, and the least value of it that counts as support."""
-    everyone = np.ones(len(training), dtype=bool)
-    task = Task(name, training.covariates, everyone, ran.astype(np.float64), everyone * 1.0, logit=True)
+def _coverage(
+    training: TrainingSet, name: str, ran: Mask, periods: Indices, rows: Mask
+) -> tuple[Predictor, float]:
+    """A model of `ran` on `rows`, and the least value of it that counts as support."""
+    ran, periods = ran[rows], periods[rows]
+    task = Task(name, training.covariates, rows, ran.astype(np.float64), np.ones(len(ran)), logit=True)
     by_rule = not ran[(np.bincount(periods, ran) > 0)[periods]].all()
     least = float(ran.mean()) * (_BARRED_BY_RULE if by_rule else _BARRED_BY_CAMPAIGN)
     return cross_fit(training, task, _RULE_FINDER)[0].averaged(), least

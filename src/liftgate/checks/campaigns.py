@@ -88,7 +88,9 @@ def review_campaigns(survey: Survey, params: ChecksParams) -> Review:
     campaigns.doubts.update(_short_of_events(data, campaigns, campaigns.sound[codes] & ~unripe))
     ripe = campaigns.sound[codes] & ~unripe
     relations = Relations.of(survey, codes, campaigns.rows_per_draw, ripe)
-    campaigns.doubts.update(_unrelated(campaigns, relations))
+    campaigns.doubts.update(
+        _unrelated(campaigns, relations, np.bincount(codes, data.design.targeted, len(names)) > 0)
+    )
     if data.randomized:  # otherwise the split and the raw effect follow whoever chose the arms
         campaigns.doubts.update(_swapped(data, campaigns, relations))
         campaigns.doubts.update(_mirrored(campaigns, relations))
@@ -181,12 +183,12 @@ def _short_of_events(data: Experiment, campaigns: _Campaigns, used: Mask) -> dic
     return doubts
 
 
-def _unrelated(campaigns: _Campaigns, relations: Relations) -> dict[int, _Doubt]:
+def _unrelated(campaigns: _Campaigns, relations: Relations, targeted: Mask) -> dict[int, _Doubt]:
     """Outcomes that follow neither the earlier campaigns' pattern nor one of their own."""
     seen = "has outcomes that are no longer related to the features, as after a join on the wrong key."
     past, doubts = np.zeros(len(campaigns), dtype=bool), {}
     for code in np.flatnonzero(campaigns.sound).tolist():
-        found = relations.outcome(past, code)
+        found = relations.outcome(past, code, bool(targeted[code]))
         gone = found.strength < _GONE and found.z_below(1) > _CLEAR and found.z_below(_LOW_SEASON) > _LIKELY
         if gone and relations.own_pattern(code) < _LIKELY:
             doubts[code] = _Doubt("events", seen)

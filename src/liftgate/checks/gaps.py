@@ -13,14 +13,19 @@ _OF_EVENTS, _OF_ROWS = 0.05, 0.02  # if every gap hid an event, the effect would
 
 def harmless_gaps(data: Experiment) -> NDArray[np.bool_]:
     """All the rows with a missing outcome, or none if they are too many or too uneven to leave out."""
-    gaps, none = np.isnan(data.y), np.zeros(len(data), dtype=bool)
-    if not gaps.any() or gaps.mean() > _OF_ROWS or (data.w < 0).any() or np.isinf(data.y).any():
+    return harmless_among(data.y, data.w, len(data.arms), data.binary)
+
+
+def harmless_among(y: NDArray[np.float64], w: NDArray[np.intp], arms: int, binary: bool) -> NDArray[np.bool_]:
+    """The same, of outcomes and arms that are no experiment yet."""
+    gaps, none = np.isnan(y), np.zeros(len(y), dtype=bool)
+    if not gaps.any() or gaps.mean() > _OF_ROWS or (w < 0).any() or np.isinf(y).any():
         return none
-    rows, lost = (np.bincount(w, minlength=len(data.arms)) for w in (data.w, data.w[gaps]))
+    rows, lost = (np.bincount(part, minlength=arms) for part in (w, w[gaps]))
     if (lost >= rows).any():
         return none
-    y = data.y[~gaps]
-    worst = (lost[0] / rows[0] + lost[1:] / rows[1:]) * (1 if data.binary else _FAR * y.std())
+    y = y[~gaps]
+    worst = (lost[0] / rows[0] + lost[1:] / rows[1:]) * (1 if binary else _FAR * y.std())
     if (worst <= _TOLERATED * y.std() * np.sqrt(1 / rows[0] + 1 / rows[1:])).all():
         return gaps
     from scipy.special import chdtrc

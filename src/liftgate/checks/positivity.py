@@ -21,6 +21,9 @@ Mask = NDArray[np.bool_]
 SEGMENTS, OVERLAP = "positivity.segments", "positivity.overlap"
 MAX_UNSUPPORTED = 0.2  # of rows: past it, the effects no longer describe the audience that was asked about
 MIN_EFFECTIVE_SHARE = 0.2  # of an arm's rows: under it, a few large and uncertain weights decide its mean
+_UNEXPLORED = (
+    6  # campaigns in a row: the models follow the newest, and half a year of months outweighs a pilot
+)
 _LISTED = 50  # segments in the finding's table, which the report prints whole
 _HISTOGRAM_BINS = 20  # of five points each
 _WHY = "No adjustment can compare arms among units that only one of them has (positivity)."
@@ -70,7 +73,8 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     stray = (data.w > 0) & (data.design.planned[np.arange(len(data)), data.w] == 0)
     ran = (count_arms(periods, np.where(stray, -1, data.w), len(data.arms)) > 0)[:, 1:]
     left_out = ~support.any(axis=1)
-    lacking = np.asarray(left_out | (ran[periods] & ~support).any(axis=1))
+    # A list with a holdback is meant to compare only the chosen, each on its own arm.
+    lacking = np.asarray(left_out | (ran[periods] & ~support).any(axis=1)) & ~data.design.targeted
     # Declared to have had no chance of a treatment, as opt-outs have: they are no part of the audience.
     opted_out = data.design.declared & (data.design.planned[:, 0] > 1 - 1e-9) & (data.w == 0)
     audience = max(len(data) - int(opted_out.sum()), 1)
@@ -104,11 +108,21 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
     if shares[thinnest] < MIN_EFFECTIVE_SHARE and not data.randomized:
         message = f"The arms overlap too little. {worth}; the limit is {MIN_EFFECTIVE_SHARE:.0%}.\n{_WHY}"
         return Finding(name=OVERLAP, status="fail", message=message, remedy=remedy, table=table)
+    if unexplored := _unexplored(data, support):
+        remedy = "Add --explore 0.2 to the next `liftgate score`, or run a new experiment on everyone."
+        message = unexplored + f"\n{counted}" * bool(lacking.any())
+        return Finding(name=OVERLAP, status="warn", message=message, remedy=remedy, table=table)
     if lacking.any():
         message = f"{counted}\nThey are left out of that arm's effect, which is the one among the other rows."
         return Finding(name=OVERLAP, status="warn", message=message, remedy=remedy, table=table)
     if stray.any():
         worth += f". Rows that got an arm which was not running, and so are not judged: {stray.sum():,}"
+    if (targeted := data.design.targeted).any():
+        message = (
+            f"Campaigns with a holdback add their {(targeted & ~left_out).sum():,} randomised rows, of "
+            f"{targeted.sum():,}. Every other row had a chance of every arm of its campaign. {worth}."
+        )
+        return passed(OVERLAP, message, table)
     if ran.all():
         return passed(OVERLAP, f"Every row had a chance of every arm. {worth}.", table)
     partly = listing(data.arms[1 + place] for place in np.flatnonzero(~ran.all(axis=0)))
@@ -117,6 +131,19 @@ def check_propensities(data: Experiment, propensity: Floats, possible: Mask) -> 
         f"each arm is learned and judged where it ran. {worth}."
     )
     return passed(OVERLAP, message, table)
+
+
+def _unexplored(data: Experiment, support: Mask) -> str:
+    """Says so if lists with a holdback are all that is recent, or all that the training window has left."""
+    targeted, campaign = data.design.targeted, data.clock.campaign
+    recent = campaign > campaign[~targeted].max(initial=-1)
+    count = np.count_nonzero(np.bincount(campaign[recent]))
+    if count < _UNEXPLORED and not targeted.all():
+        return ""
+    which = "No campaign here explored" if targeted.all() else f"The last {count} campaigns did not explore"
+    unchosen = (~support[recent].any(axis=1)).mean()
+    whom = f"the {unchosen:.0%} of units that it passes over" if unchosen else "the arms that it passes over"
+    return f"{which}: only the policy's own choices were randomised. It can no longer learn about {whom}."
 
 
 def _one_armed_campaigns(data: Experiment, left_out: Mask) -> str:

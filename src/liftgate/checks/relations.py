@@ -79,13 +79,16 @@ class Relations:
         sums /= rows_per_draw[:, None, None, None]
         return cls(sums[..., :-1, :-1], sums[..., :-1, -1])
 
-    def outcome(self, past: Mask, campaign: int) -> Prediction:
-        """By the past's controls, so that a treatment that stops working is not taken for a bad join."""
+    def outcome(self, past: Mask, campaign: int, targeted: bool = False) -> Prediction:
+        """By the past's controls, so that a treatment that stops working is not taken for a bad join.
+
+        Of a `targeted` campaign only the controls count: lifting those least likely to buy hides the pattern.
+        """
         everyone, controls = (self._fit(past, place) for place in (0, 1))
-        gram = self.grams[campaign, 0]
+        gram, moments = self.grams[campaign, int(targeted)], self.moments[campaign, int(targeted)]
         variance = float(controls @ gram @ controls)
         expected = min(variance, float(controls @ gram @ everyone))
-        return Prediction(float(controls @ self.moments[campaign, 0]), expected, variance)
+        return Prediction(float(controls @ moments), expected, variance)
 
     def effect(self, past: Mask, campaigns: list[int]) -> Prediction:
         """Summed over the treatments, each predicted by its own past."""

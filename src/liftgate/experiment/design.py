@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from liftgate.errors import InputError
-from liftgate.experiment.arms import count_arms
+from liftgate.experiment.arms import count_arms, propensity_columns
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.periods import find_periods
 from liftgate.experiment.segments import Segment, find_segments
@@ -40,6 +40,7 @@ class Design:
     strata: Codes  # periods × the declared strata, numbered from 0
     in_block: Mask  # the row's stratum is small
     declared: Mask  # the row's campaign gives its probabilities
+    targeted: Mask  # the row's campaign was a policy's list with a holdback, and so explored nothing
     planned: Floats  # those probabilities, else the arms' shares of the row's stratum
     propensity: Floats  # as planned, but 0 in a segment that lacks the arm
     possible: Mask  # the propensity is above 0, and above the floor where it is estimated
@@ -65,7 +66,10 @@ class Design:
             for arm_is_lacking in lacking.T:
                 cells = _crossed(cells, arm_is_lacking.astype(np.intp))
             propensity = _without(_probabilities(data, cells, declared), lacking)
+        targeted = _targeted_rows(data, campaign, declared)
         ran = planned[data.clock.current, 1:].sum(axis=0) > 0
+        if targeted[data.clock.current].any():  # an arm that a policy chose for nobody is still on offer
+            ran |= planned[_since_last_trial(data, targeted), 1:].sum(axis=0) > 0
         offered = tuple(arm for arm, on in zip(data.arms[1:], ran, strict=True) if on) or data.arms[1:]
         periods = _crossed(_compact(campaign), cuts)
         return cls(
@@ -73,6 +77,7 @@ class Design:
             strata,
             in_block,
             declared,
+            targeted,
             planned,
             propensity,
             propensity > 0,
@@ -91,6 +96,7 @@ class Design:
             strata=_compact(self.strata[places]),
             in_block=self.in_block[places],
             declared=self.declared[places],
+            targeted=self.targeted[places],
             planned=planned,
             propensity=planned if self.propensity is self.planned else self.propensity.take(places, axis=0),
             possible=self.possible.take(places, axis=0),
@@ -172,6 +178,41 @@ def _declared_rows(data: Experiment, campaign: Codes) -> Mask:
             "Fill them in, or make those rows a campaign of their own (data.campaign)."
         )
     return declared
+
+
+def _targeted_rows(data: Experiment, campaign: Codes, declared: Mask) -> Mask:
+    """The campaigns whose probabilities are those that `score --holdback` writes.
+
+    They have a column for the control. Each chosen unit has one treatment and the same chance of being
+    withheld, and the policy passed over some unit or some arm. A trial with opt-outs may look the same, but
+    no policy comes before the first campaign, so there the control must be the smaller side.
+    """
+    targeted, given, name = np.zeros(len(data), dtype=bool), data.declared_propensity, data.roles.propensity
+    if given is None or name is None:
+        return targeted
+    header = [column for column in data.frame.columns if column != name]
+    written = np.array(
+        [data.frame[propensity_columns(header, name, [arm])].notna().any(axis="columns") for arm in data.arms]
+    )
+    treatments = np.count_nonzero(given[:, 1:] > 0, axis=1)
+    unlike = np.bincount(campaign, ~declared | ~written[0] | (treatments > 1))
+    selective = np.bincount(campaign, (treatments == 0) | (written[1:].sum(axis=0) > 1))
+    for code in np.flatnonzero((unlike == 0) & (selective > 0)):
+        rows = campaign == code
+        withheld = given[rows & (treatments == 1), 0]
+        if not len(withheld) or np.ptp(withheld) > 1e-6 or not withheld[0]:
+            continue
+        later = data.clock.time[rows].min() > data.clock.time.min()
+        targeted[rows] = later or withheld[0] < 0.5
+    return targeted
+
+
+def _since_last_trial(data: Experiment, targeted: Mask) -> Mask:
+    """The rows of the newest campaign that tried arms at random, and of all after it."""
+    if targeted.all():
+        return targeted
+    trials = data.clock.campaign[~targeted]
+    return np.asarray(data.clock.campaign >= trials.max())
 
 
 def _probabilities(data: Experiment, strata: Codes, declared: Mask) -> Floats:
