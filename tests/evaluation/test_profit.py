@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gated import experiment, quick_fit, trial
 
+from liftgate import UpliftModel
 from liftgate.estimates import Estimates
 from liftgate.evaluation.profit import deployed_policies, profit_by_depth
 from liftgate.evaluation.run import RunEvaluation, evaluate_run
@@ -80,3 +81,14 @@ def test_a_runs_evaluation_is_complete_and_survives_being_stored(tmp_path):
     assert found.profit.chosen.cost.estimate == pytest.approx(250 * 0.5)
     segments = {segment.name: segment for segment in found.segments}
     assert segments["persuadable"].uplift.low > 0 > segments["sleeping_dog"].uplift.estimate
+
+
+def test_units_that_no_list_can_hold_are_not_in_the_audience():
+    frame = trial(4_000)
+    barred = np.arange(len(frame)) % 4 == 0
+    frame = frame.assign(opted_out=barred * 1, w=frame["w"] * ~barred, p=np.where(barred, 0, 0.5))
+    data = experiment(frame, propensity="p")
+    params = Params(name="test", data={"path": "", "features": [], "treatment": "w", "outcome": "y"})
+    model = UpliftModel(outcomes="linear", effects="linear", learners=["t"]).fit(data.split()[0])
+    found = evaluate_run(data, in_holdout(data.unit_hashes, 0.3), model, params).evaluation.profit
+    assert found.audience == pytest.approx(3_000, abs=3 * 4_000 * (0.25 * 0.75 / 1_200) ** 0.5)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from liftgate.experiment.identity import mix
-from liftgate.gate.spending import AlphaSpending, next_attempt
+from liftgate.gate.spending import AlphaSpending, next_attempt, settings_under_test
+from liftgate.params.project import Params
 
 
 def rows(start, stop):
@@ -51,3 +52,15 @@ def test_two_years_of_daily_runs_make_few_tries_and_never_restart_the_count():
     counts = [each.spent for each in found]
     assert counts == sorted(counts)
     assert 10 <= counts[-1] <= 15  # six while the table grows fourfold, and five a year after that
+
+
+def test_answering_a_question_is_no_new_try_but_another_seed_is():
+    def attempt(spending, data=None, **settings):
+        roles = {"path": "", "features": [], "treatment": "w", "outcome": "y", **(data or {})}
+        params = Params(name="test", data=roles, **settings)
+        return next_attempt(spending, settings_under_test(params), rows(0, 500))
+
+    first = attempt(None)
+    assert attempt(first, {"before_treatment": ["late"]}).attempt == 1
+    assert attempt(first, checks={"waive": {"sutva.carryover": "It is known."}}).attempt == 1
+    assert attempt(first, seed=1).attempt == 2

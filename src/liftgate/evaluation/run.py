@@ -81,8 +81,9 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
     """`data` is the whole table. The holdout gets scores of its own, which no training row has touched."""
     adjusted, notices = without_doubtful_features(data)
     whole = require_sample(cross_fit_sample(adjusted, params.targeting, params.seed), data)
-    sample = cross_fit_sample(adjusted, params.targeting, params.seed, held_out & ~model.seen(data))
-    sample = sample and sample.treatable()
+    unseen = held_out & ~model.seen(data)
+    sample = cross_fit_sample(adjusted, params.targeting, params.seed, unseen)
+    sample = sample and _without_barred(sample, data, unseen, model).treatable()
     extras: dict[str, object] = {"deployed": deployed_policies(data, whole)}
     if sample is None:
         notice = "The holdout has too few units in some arm, so no model could be judged."
@@ -103,3 +104,14 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         sample.rows, sample.robust.propensity, sample.robust.means, sample.audience, challenger.estimates
     )
     return RunEvaluation(evaluation.model_copy(update=extras), holdout)
+
+
+def _without_barred(
+    sample: EvaluationSample, data: Experiment, unseen: Mask, model: "UpliftModel"
+) -> EvaluationSample:
+    """Units that no list can hold, such as opt-outs, leave the audience as they have left the sample."""
+    dropped = np.setdiff1d(np.flatnonzero(unseen), sample.rows)
+    if not len(dropped):
+        return sample
+    barred = np.count_nonzero(~model.estimate(data.frame.iloc[dropped]).supported)
+    return replace(sample, audience=max(round(sample.audience * (1 - barred / unseen.sum())), 1))

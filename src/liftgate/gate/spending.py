@@ -6,6 +6,7 @@ import numpy as np
 
 from liftgate.evaluation.intervals import Result
 from liftgate.experiment.identity import Hashes
+from liftgate.params.project import Params
 
 NEW_SHARE = 0.2  # of rows, for another try: any fewer could hardly change the answer
 SAMPLE_SIZE = 256  # hashes, which tell that share to within about 2.5 points
@@ -27,6 +28,12 @@ class AlphaSpending(Result):
 
     def next_level(self, alpha: float) -> float:
         return self.model_copy(update={"attempt": self.spent + 1}).level(alpha)
+
+
+def settings_under_test(params: Params) -> str:
+    """All but how a decision is reported or approved, and the answers to the checks' questions."""
+    answers = {"data": {"before_treatment"}, "checks": {"waive"}, "gate": {"approval"}}
+    return params.model_dump_json(exclude={"report": True, "notify": True, "dask": True, **answers})
 
 
 def next_attempt(spending: AlphaSpending | None, settings: str, row_hashes: Hashes) -> AlphaSpending:

@@ -15,7 +15,7 @@ from liftgate.findings import Finding
 from liftgate.gate.decision import Decision, decide
 from liftgate.gate.evidence import Evidence, LastRun, Recent, Unusable
 from liftgate.gate.gather import Champion, gather_evidence
-from liftgate.gate.spending import AlphaSpending, next_attempt
+from liftgate.gate.spending import AlphaSpending, next_attempt, settings_under_test
 from liftgate.gate.wording import question
 from liftgate.io.files import remove
 from liftgate.migrations import migrate
@@ -343,9 +343,7 @@ def _with_columns_of(champion: UpliftModel, work: Workspace) -> Experiment:
 def _spend(candidate: Candidate, ledger: Ledger) -> AlphaSpending:
     """Any change of params or code that bears on a test is a retry too."""
     work, receipt = candidate.work, candidate.receipt
-    bearing = work.params.model_dump_json(
-        exclude={"report": True, "notify": True, "dask": True, "gate": {"approval"}}
-    )
+    bearing = settings_under_test(work.params)
     spent = AlphaSpending.model_validate(ledger.spending) if ledger.spending else None
     return next_attempt(spent, f"{bearing}{receipt.code}{receipt.libraries}", work.data.row_hashes)
 

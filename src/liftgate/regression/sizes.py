@@ -76,7 +76,9 @@ def tree_settings(rows: int, base: Base) -> Trees:
     if rows > SMALL:
         trees = Trees(depth=4, rate=0.2, rounds=200, least_rows=100)
     else:
-        trees = Trees(3, rate=0.2, rounds=200, least_rows=8, patience=2, row_share=0.7, column_share=0.5)
+        # Alone, trees must find the few strong features, which in a blend the splines have already fitted.
+        columns = 1.0 if base.family == "xgboost" else 0.5
+        trees = Trees(3, rate=0.2, rounds=200, least_rows=8, patience=2, row_share=0.7, column_share=columns)
     return replace(
         trees,
         depth=base.depth or trees.depth,
