@@ -24,7 +24,7 @@ stages:
     desc: The typed table, within the outcome and training windows.
     cmd: liftgate stage ingest
     deps: [artifacts/inputs/code, artifacts/snapshot, artifacts/written.json]
-    params: [data, holdout.key, checks.expectations, report.by, targeting]
+    params: [data, holdout.key, checks.expectations, report.by, targeting, gate.incumbent]
     outs: [artifacts/table]
 
   validate:

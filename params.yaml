@@ -154,6 +154,8 @@ gate:
   alpha: 0.05
   # With no champion, `best` sends the arm of highest estimated net value; `proven`, one shown to pay.
   fallback: best
+  # A column of another tool's scores, or of its arms, which the first champion must match.
+  incumbent: null
   # With more than this share of new rows, a challenger need only not look worse; null turns that off.
   refresh_share: 0.0
   # The days of data on which health is tested. Without a date column, the last campaign is used.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,9 @@ class Estimates:
     supported: NDArray[np.bool_]  # overlap held for units like this one, for some treatment
     sign: int = 1  # −1 where a lower outcome is better, so that effect = sign × uplift
     arm_support: NDArray[np.bool_] | None = None  # units × arms; None where the arms do not differ in it
+    guardrails: tuple[str, ...] = ()  # those whose rise is estimated
+    rises: NDArray[np.floating] | None = None  # units × arms × guardrails: treated minus control
+    prescribed: bool = False  # a list made elsewhere: `uplift` is 1 for the arm to send, whatever it costs
 
     @property
     def supported_by_arm(self) -> NDArray[np.bool_]:
@@ -26,10 +30,10 @@ class Estimates:
         return self.arm_support
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Estimates":
-        by_arm = None if self.arm_support is None else self.arm_support[rows]
-        return Estimates(
-            self.arms, self.uplift[rows], self.baseline[rows], self.supported[rows], self.sign, by_arm
-        )
+        by_unit: dict[str, Any] = {
+            name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
+        return replace(self, **by_unit)
 
     @classmethod
     def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
@@ -38,14 +42,17 @@ class Estimates:
             [getattr(part, name) for part in parts] for name in ("uplift", "baseline", "supported_by_arm")
         )
         uplift, baseline, support = map(np.concatenate, arrays)
-        return cls(parts[0].arms, uplift, baseline, np.asarray(support.any(axis=1)), parts[0].sign, support)
+        first, rises = parts[0], [part.rises for part in parts if part.rises is not None]
+        joined = cls(first.arms, uplift, baseline, np.asarray(support.any(axis=1)), first.sign, support)
+        return replace(joined, guardrails=first.guardrails, rises=np.concatenate(rises)) if rises else joined
 
     def only(self, arms: Sequence[str]) -> "Estimates":
         """For some of the arms, in the order given."""
         if tuple(arms) == self.arms:
             return self
         places = [self.arms.index(arm) for arm in arms]
-        narrow = Estimates(tuple(arms), self.uplift[:, places], self.baseline, self.supported, self.sign)
+        rises = None if self.rises is None else self.rises[:, places]
+        narrow = replace(self, arms=tuple(arms), uplift=self.uplift[:, places], arm_support=None, rises=rises)
         return narrow if self.arm_support is None else narrow.within(self.arm_support[:, places])
 
     def within(self, support: NDArray[np.bool_]) -> "Estimates":

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -31,13 +31,13 @@ from liftgate.io.files import replacing
 from liftgate.io.headers import with_text_headers
 from liftgate.io.schema import Schema
 from liftgate.params.checks import ChecksParams
-from liftgate.params.data import Feature, Reading, Roles
+from liftgate.params.data import Feature, Guardrail, Reading, Roles
 from liftgate.params.load import parse
 from liftgate.params.model import LEARNERS, ModelParams
 from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.distribution import ScoreDistribution, distribution_rows
 from liftgate.policy.policy import Policy
-from liftgate.regression.arrays import Floats, Mask
+from liftgate.regression.arrays import Floats, Mask, Matrix
 
 UNITS_FILE = "units.npz"
 
@@ -60,6 +60,7 @@ class Trained:
     offered: tuple[str, ...] | None = None  # None in a model of format 1, which offers every arm
     reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
     timeline: Timeline | None = None  # None where the rows had one time
+    guardrails: dict[str, Ensemble] = field(default_factory=dict)  # each learned as the outcome is
 
 
 class UpliftModel:
@@ -123,14 +124,7 @@ class UpliftModel:
     @classmethod
     def fitted(cls, training: TrainingSet, params: ModelParams, names: Sequence[str] = LEARNERS) -> Self:
         """The four steps of a fit, on rows that have passed the checks."""
-        propensity = fit_propensity(training, params.propensity)
-        outcomes = fit_outcomes(training, propensity, params.outcomes)
-        learners = {
-            name: fit_learner(name, training, propensity, outcomes, getattr(params.learners, name))
-            for name in names
-        }
-        stack = fit_stack(training, propensity, outcomes, learners, params.stack)
-        return cls.assemble(training, propensity, outcomes, learners, stack, params)
+        return cls.assemble(training, *_four_steps(training, params, names), params)
 
     @classmethod
     def assemble(
@@ -142,10 +136,14 @@ class UpliftModel:
         stack: Stack,
         params: ModelParams,
     ) -> Self:
-        """The model that the four steps of a fit make."""
+        """The model that the four steps of a fit make. They are taken again for each guardrail."""
         data, ensemble = training.data, Ensemble.of(propensity, outcomes, learners, stack)
-        own = ensemble.score(training.as_scored(distribution_rows(len(training))), [STACK])
-        sample = own.estimates(STACK, data.arms[1:], data.sign)
+        guardrails = {
+            name: _fit_guardrail(name, training, params, list(learners)) for name in data.roles.guardrails
+        }
+        own = training.as_scored(distribution_rows(len(training)))
+        sample = ensemble.score(own, [STACK]).estimates(STACK, data.arms[1:], data.sign)
+        sample = replace(sample, guardrails=tuple(guardrails), rises=_rises(guardrails, own))
         model = cls(learners=list(learners))
         model.params = ModelParams(**{name: getattr(params, name) for name in ModelParams.model_fields})
         model._trained = Trained(
@@ -160,6 +158,7 @@ class UpliftModel:
             encoder=training.encoder,
             timeline=training.timeline,
             ensemble=ensemble,
+            guardrails=guardrails,
             calibration=ScoreDistribution.of(sample, data.binary, data.campaign_size),
             importance=measure_importance(training, ensemble),
             profile=Profile.of(data, training.encoder),
@@ -209,6 +208,7 @@ class UpliftModel:
         arms: Sequence[str] | None = None,
         uplift_threshold: float | None = None,
         baseline_threshold: float | None = None,
+        guardrails: Mapping[str, Guardrail | Mapping[str, Any]] | None = None,
         explore: float | None = None,
         holdback: float | None = None,
         campaign: str | None = None,
@@ -227,6 +227,7 @@ class UpliftModel:
             arms: The treatments on offer; by default those of the newest campaign in training.
             uplift_threshold: Uplift above this is `persuadable`, and below minus this `sleeping_dog`.
             baseline_threshold: The baseline that parts `sure_thing` from `lost_cause`.
+            guardrails: Their prices, as `{name: {"cost": 30}}`; by default those of the training data.
             explore: The share of units that get an arm at random, for the next model to learn from.
             holdback: The share of the chosen that is withheld at random, so that `measure` can be used.
             campaign: A name that seeds those draws; by default today's date.
@@ -234,7 +235,17 @@ class UpliftModel:
         """
         given = {name: one for name, one in locals().items() if name in TargetingParams.model_fields}
         params = parse(TargetingParams, given, "targeting")
-        policy = Policy(self, params, explore=explore, holdback=holdback, campaign=campaign, today=today)
+        roles = {"treatment": "", "outcome": "", "guardrails": guardrails}
+        priced = None if guardrails is None else parse(Roles, roles, "predict").guardrails
+        policy = Policy(
+            self,
+            params,
+            guardrails=priced,
+            explore=explore,
+            holdback=holdback,
+            campaign=campaign,
+            today=today,
+        )
         return policy.table(Schema(policy.columns[0], self.reading).parse(_table(frame)))
 
     def unseen(self, frame: pd.DataFrame) -> dict[str, int]:
@@ -359,9 +370,39 @@ class UpliftModel:
         if time is not None and np.shape(time) != (len(table),):
             raise InputError(f"time has {np.size(time):,} values for {len(table):,} rows. Give one for each.")
         steps = fit.timeline.place(table, time) if fit.timeline else None
-        scores = fit.ensemble.score(fit.encoder.transform(self._schema.parse(table), today, steps), names)
+        matrix = fit.encoder.transform(self._schema.parse(table), today, steps)
+        scores, rises = fit.ensemble.score(matrix, names), _rises(fit.guardrails, matrix)
         sign = -1 if self.roles.lower_is_better else 1
-        return {name: scores.estimates(name, self.arms[1:], sign) for name in names}
+        each = {name: scores.estimates(name, self.arms[1:], sign) for name in names}
+        if rises is None:
+            return each
+        return {name: replace(each[name], guardrails=tuple(fit.guardrails), rises=rises) for name in names}
+
+
+def _four_steps(
+    training: TrainingSet, params: ModelParams, names: Sequence[str]
+) -> tuple[Propensity, Outcomes, dict[str, Learner], Stack]:
+    propensity = fit_propensity(training, params.propensity)
+    outcomes = fit_outcomes(training, propensity, params.outcomes)
+    learners = {
+        name: fit_learner(name, training, propensity, outcomes, getattr(params.learners, name))
+        for name in names
+    }
+    return propensity, outcomes, learners, fit_stack(training, propensity, outcomes, learners, params.stack)
+
+
+def _fit_guardrail(name: str, training: TrainingSet, params: ModelParams, names: Sequence[str]) -> Ensemble:
+    own = TrainingSet(training.data.guardrail(name), params.seed)
+    own.encoder = training.encoder  # so that one encoding of a unit serves every ensemble
+    if training.data.binary and not own.data.binary:  # the outcome's base models may be classifiers
+        params = ModelParams(seed=params.seed, propensity=params.propensity, stack=params.stack)
+    return Ensemble.of(*_four_steps(own, params, names))
+
+
+def _rises(guardrails: Mapping[str, Ensemble], matrix: Matrix) -> Floats | None:
+    """Units × treatments × guardrails."""
+    effects = [ensemble.score(matrix, [STACK]).effects[STACK] for ensemble in guardrails.values()]
+    return np.stack(effects, axis=2) if effects else None
 
 
 def _as_section(base: Any) -> Any:

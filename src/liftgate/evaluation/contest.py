@@ -54,8 +54,9 @@ def evaluate(
     """The arms' effects, and each contestant's AUUC, gain, policy value and more, all with intervals.
 
     A contestant is an UpliftModel, or scores in which higher means treat first: a Series (paired by index),
-    an array, the name of a column, or a DataFrame with a column per arm. With several treatments, `arm` says
-    which one plain scores are for. Rows that a model trained on are left out for every contestant.
+    an array, the name of a column, or a DataFrame or dict with one of those per arm. With several
+    treatments, `arm` says which one plain scores are for. A column of arms is judged as the list to send.
+    Rows that a model trained on are left out for every contestant.
     `by` names columns to show effects by. `buckets` is a number, or the scores between buckets.
     `seed` fixes the folds of the nuisance models.
 
@@ -188,6 +189,10 @@ def summarize(
             for (first, second), (auuc, value) in differences.items()
         ),
         capped=_capped(data, whole, entries),
+        guardrails={
+            name: each.result({model: entry.rises.get(name) for model, entry in entries.items()})
+            for name, each in whole.guardrails.items()
+        },
     )
     return result.model_copy(update={"notices": (*notices, *beside_capped(result))})
 
@@ -207,7 +212,9 @@ def _capped(data: Experiment, whole: EvaluationSample, entries: Mapping[str, Sco
 
 def _group_columns(data: Experiment, by: Iterable[str]) -> list[str]:
     names, roles = [str(column.name) for column in select(data.frame, by).values()], data.roles
-    if later := [name for name in names if name in (roles.treatment, roles.outcome, roles.dose)]:
+    if later := [
+        name for name in names if name in (roles.treatment, roles.outcome, roles.dose, *roles.guardrails)
+    ]:
         raise InputError(
             f"Effects cannot be shown by {listing(later)}. Name columns known before the treatment."
         )

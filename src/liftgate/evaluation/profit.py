@@ -41,7 +41,7 @@ def profit_by_depth(scored: ScoredModel) -> Profit:
     by_arm = np.diff((sent.cumsum() * chosen.customers / max(sent.sum(), 1)).round(), prepend=0)
     return Profit(
         audience=sample.audience,
-        priced=sample.params.priced,
+        priced=sample.params.priced or sample.prices_guardrails,
         targeting=sample.params,
         arm=robust.arms[best],
         everyone=robust.measure(sample.profit(best)).times(sample.audience),

@@ -4,6 +4,8 @@ An effect is always treated minus control. Uplift, AUUC, gain and value are impr
 outcome is better, they count its fall. Figures are per unit of the population unless they say otherwise.
 """
 
+from pydantic import Field
+
 from liftgate.evaluation.intervals import Interval, Result
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.untargeted import AverageEffects
@@ -89,6 +91,30 @@ class Comparison(Result):
     policy_value: Interval
 
 
+class Rise(Result):
+    """What a policy adds to one guardrail, against treating nobody."""
+
+    per_customer: Interval
+    per_treated: Interval
+    limit: float | None  # on the rise per treated customer
+
+    @property
+    def over_limit(self) -> bool:
+        """By the best estimate."""
+        return self.limit is not None and self.per_treated.estimate > self.limit
+
+    def proven_over_limit(self, level: float) -> bool:
+        return self.limit is not None and self.per_treated.above(level, self.limit)
+
+
+class GuardrailResult(Result):
+    cost: float
+    limit: float | None
+    baseline: Interval  # its mean if nobody were treated
+    effects: dict[str, Interval]  # by arm: its rise if everyone got that arm
+    policies: dict[str, Rise | None]  # by model; None for one that treats nobody
+
+
 class UntargetedValues(Result):
     """What can be earned without a model, per unit that may be treated."""
 
@@ -96,6 +122,12 @@ class UntargetedValues(Result):
     values: dict[str, Interval]  # by arm: the net value of giving it to all, or at random within the budget
     share: dict[str, float]  # by arm: how many the budget reaches
     effects: AverageEffects  # what scoring uses with no champion
+    guardrails: dict[str, dict[str, Rise]] = Field(default_factory=dict)  # by arm, then by guardrail
+
+    @property
+    def barred(self) -> list[str]:
+        """The arms that would break a guardrail's limit."""
+        return [arm for arm, rises in self.guardrails.items() if any(r.over_limit for r in rises.values())]
 
 
 class ProfitPoint(Result):
@@ -167,6 +199,7 @@ class Evaluation(Result):
     comparisons: tuple[Comparison, ...]
     notices: tuple[str, ...] = ()
     capped: Capped | None = None  # None unless the outcome has a heavy tail
+    guardrails: dict[str, GuardrailResult] = Field(default_factory=dict)  # by column
     # The rest is filled in by a run, for its challenger.
     profit: Profit | None = None
     segments: tuple[Segment, ...] = ()

@@ -35,6 +35,7 @@ class Holdout:
     means: Floats
     audience: int  # the units in one campaign that may be treated
     estimates: Estimates  # the challenger's
+    guardrail_means: Floats  # guardrails × arms × rows
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ class RunEvaluation:
         """The held-out rows that may be treated, with their AIPW scores."""
         if (holdout := self.holdout) is None:
             return None
-        sample = sample_of(data, params.targeting, holdout.rows, holdout.propensity, holdout.means)
+        sample = sample_of(
+            data, params.targeting, holdout.rows, holdout.propensity, holdout.means, holdout.guardrail_means
+        )
         return replace(sample, audience=holdout.audience, eligible=None)
 
     def save(self, folder: Path) -> None:
@@ -67,12 +70,24 @@ class RunEvaluation:
                 return cls(evaluation, None)
             arms, sign = tuple(saved["arms"].tolist()), int(saved["sign"])
             estimates = Estimates(
-                arms, saved["uplift"], saved["baseline"], saved["supported"], sign, saved.get("arm_support")
+                arms,
+                saved["uplift"],
+                saved["baseline"],
+                saved["supported"],
+                sign,
+                saved.get("arm_support"),
+                tuple(saved["guardrails"].tolist()),
+                saved.get("rises"),
             )
             return cls(
                 evaluation,
                 Holdout(
-                    saved["rows"], saved["propensity"], saved["means"], int(saved["audience"]), estimates
+                    saved["rows"],
+                    saved["propensity"],
+                    saved["means"],
+                    int(saved["audience"]),
+                    estimates,
+                    saved["guardrail_means"],
                 ),
             )
 
@@ -101,7 +116,12 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         "segment_thresholds": tuple(model.calibration.thresholds(params.targeting)),
     }
     holdout = Holdout(
-        sample.rows, sample.robust.propensity, sample.robust.means, sample.audience, challenger.estimates
+        sample.rows,
+        sample.robust.propensity,
+        sample.robust.means,
+        sample.audience,
+        challenger.estimates,
+        np.array([each.robust.means for each in sample.guardrails.values()]),
     )
     return RunEvaluation(evaluation.model_copy(update=extras), holdout)
 

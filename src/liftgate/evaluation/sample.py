@@ -1,8 +1,8 @@
 """The rows on which policies are judged, with AIPW scores in which no model under test has a say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,15 +22,17 @@ from liftgate.evaluation.aipw import (
     clusters_of,
     effect_of,
 )
+from liftgate.evaluation.guardrails import GuardrailScores
 from liftgate.evaluation.intervals import TAIL, Interval
-from liftgate.evaluation.results import UntargetedValues
+from liftgate.evaluation.results import Rise, UntargetedValues
 from liftgate.experiment.experiment import Experiment
 from liftgate.experiment.identity import Hashes, mix
 from liftgate.experiment.tails import Cap
 from liftgate.io.headers import select
+from liftgate.io.values import as_numbers
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.choice import Choice, arms_on_offer, choose
-from liftgate.policy.money import Money, redeemers
+from liftgate.policy.money import GuardrailPrices, Money, redeemers
 from liftgate.policy.units import eligibility
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.seeds import derive_seed
@@ -50,6 +52,7 @@ class EvaluationSample:
     tie_breaks: Hashes
     offered: tuple[str, ...]  # the treatments that a policy may send
     eligible: Mask | None = None  # None where all are
+    guardrails: Mapping[str, GuardrailScores] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,6 +68,10 @@ class EvaluationSample:
                 money=self.money.take(rows),
                 tie_breaks=self.tie_breaks[rows],
                 eligible=None if self.eligible is None else self.eligible[rows],
+                guardrails={
+                    name: GuardrailScores(each.settings, each.robust.take(rows))
+                    for name, each in self.guardrails.items()
+                },
             )
         ran = part.robust.treatments
         return part if ran and part.robust.has_two_units[[0, *ran]].all() else None
@@ -112,7 +119,22 @@ class EvaluationSample:
         return self._net(policy, 0.0) * -1.0
 
     def profit(self, policy: int | Codes) -> Contrast:
-        return self._net(policy, _of_arm(self._prices.value, policy))
+        net = self._net(policy, _of_arm(self._prices.value, policy))
+        return replace(net, known=net.known - _of_arm(self._harms, policy)) if self.prices_guardrails else net
+
+    @property
+    def prices_guardrails(self) -> bool:
+        return bool(self.money.guardrails.costs)
+
+    @cached_property
+    def _harms(self) -> Floats:
+        """Arms × rows: the AIPW score of the guardrails' priced rise. Its noise joins a profit's error."""
+        priced = np.sum([each.settings.cost * each.robust.potential for each in self.guardrails.values()], 0)
+        return np.asarray((priced - priced[0]) * self._prices.known)
+
+    def rises(self, policy: Codes) -> dict[str, Rise]:
+        """By guardrail; empty for a policy that treats nobody."""
+        return {name: each.under(policy) for name, each in self.guardrails.items() if policy.any()}
 
     def _net(self, policy: int | Codes, value: PerRow) -> Contrast:
         """The policy's extra outcomes at `value` each, less its sends and redemptions."""
@@ -163,23 +185,31 @@ def _of_arm(amounts: Floats, policy: int | Codes) -> PerRow:
 
 def untargeted(sample: EvaluationSample) -> UntargetedValues:
     """What each arm earns without a model, and the best that is shown to pay. The arms share the level."""
-    robust, values, shares, uplifts = sample.robust, {}, {}, {}
+    robust, values, shares, uplifts, rises = sample.robust, {}, {}, {}, {}
+    averages: dict[str, dict[str, float]] = {guardrail: {} for guardrail in sample.guardrails}
     for name in sample.offered:
         if (part := sample.treatable([name])) is not None:
             arm = robust.arms.index(name)
             uplifts[name] = part.robust.estimate(effect_of(arm)) * robust.sign
-            values[name], shares[name] = _without_a_model(part, arm, uplifts[name])
-    proven = [name for name, value in values.items() if value.above(TAIL / len(values))]
-    best = max(proven, key=lambda name: values[name].estimate, default=None)
+            for guardrail, each in part.guardrails.items():
+                averages[guardrail][name] = each.robust.estimate(effect_of(arm))
+            own = {guardrail: {name: by_arm[name]} for guardrail, by_arm in averages.items()}
+            values[name], shares[name], treated = _without_a_model(part, arm, uplifts[name], own)
+            if part.guardrails:
+                rises[name] = part.rises(np.where(treated, arm, 0))
     baseline = (sample.treatable() or sample).robust.estimate(UNTREATED)
-    effects = AverageEffects(
-        uplift=uplifts, baseline=baseline, sign=robust.sign, sends=(best,) if best else ()
-    )
-    return UntargetedValues(arm=best, values=values, share=shares, effects=effects)
+    effects = AverageEffects(uplift=uplifts, baseline=baseline, sign=robust.sign, sends=(), rises=averages)
+    found = UntargetedValues(arm=None, values=values, share=shares, effects=effects, guardrails=rises)
+    proven = [name for name in values if values[name].above(TAIL / len(values)) and name not in found.barred]
+    if (best := max(proven, key=lambda name: values[name].estimate, default=None)) is None:
+        return found
+    return found.model_copy(update={"arm": best, "effects": effects.model_copy(update={"sends": (best,)})})
 
 
-def _without_a_model(sample: EvaluationSample, arm: int, uplift: float) -> tuple[Interval, float]:
-    """The value and the reach of the list that `score` writes from this arm's average effect.
+def _without_a_model(
+    sample: EvaluationSample, arm: int, uplift: float, rises: dict[str, dict[str, float]]
+) -> tuple[Interval, float, Mask]:
+    """The value, reach and candidates of the list that `score` writes from this arm's average effects.
 
     With the same money for all, that list is everyone, or a random share of them. Otherwise it is those
     whose own money makes the average effect pay; if there are none, the figures are again for everyone.
@@ -187,13 +217,20 @@ def _without_a_model(sample: EvaluationSample, arm: int, uplift: float) -> tuple
     robust = sample.robust
     if sample.money.varies:
         average = AverageEffects(
-            uplift={robust.arms[arm]: uplift}, baseline=robust.estimate(UNTREATED), sign=robust.sign
+            uplift={robust.arms[arm]: uplift},
+            baseline=robust.estimate(UNTREATED),
+            sign=robust.sign,
+            rises=rises,
         )
         treated = sample.choice(average.estimate(pd.DataFrame(index=range(len(sample))))).treat
         if treated.any():
-            return robust.measure(sample.profit(arm) * (treated.astype(float))), float(treated.mean())
+            return (
+                robust.measure(sample.profit(arm) * (treated.astype(float))),
+                float(treated.mean()),
+                treated,
+            )
     share = sample.reach(arm)
-    return robust.measure(sample.profit(arm)).times(share), share
+    return robust.measure(sample.profit(arm)).times(share), share, np.ones(len(sample), dtype=bool)
 
 
 def cross_fit_sample(
@@ -206,19 +243,25 @@ def cross_fit_sample(
     if min(sizes[0], sizes[1:].max()) < 2:
         return None
     try:
-        nuisance = cross_fit_nuisance(part, derive_seed(seed, "evaluation"))
+        nuisance, *others = (
+            cross_fit_nuisance(each, derive_seed(seed, "evaluation"))
+            for each in (part, *map(part.guardrail, part.roles.guardrails))
+        )
     except BlockedError:  # no overlap
         if rows is None:
             raise
         return None
     propensity, means = (np.array(m.T, np.float64, order="C") for m in (nuisance.propensity, nuisance.means))
+    guardrail_means = [np.array(other.means.T, np.float64, order="C") for other in others]
     if (twins := part.identity.twins) is not None:
         # Only their order decides which fold identical rows fall in. Averaging over them takes that out.
         kinds = pd.factorize(twins * (part.strata.max() + 1) + part.strata)[0]
-        for values in (*means, *(() if part.design.declared.all() or part.randomized else propensity)):
+        fitted = (row for table in (means, *guardrail_means) for row in table)
+        for values in (*fitted, *(() if part.design.declared.all() or part.randomized else propensity)):
             values[:] = (np.bincount(kinds, values) / np.bincount(kinds))[kinds]
     propensity[1:] *= nuisance.arm_support.T
-    return sample_of(data, params, places, propensity, means).part(nuisance.supported & (propensity[0] > 0))
+    sample = sample_of(data, params, places, propensity, means, guardrail_means)
+    return sample.part(nuisance.supported & (propensity[0] > 0))
 
 
 def capped_sample(data: Experiment, sample: EvaluationSample, cap: Cap) -> EvaluationSample:
@@ -233,8 +276,14 @@ def capped_sample(data: Experiment, sample: EvaluationSample, cap: Cap) -> Evalu
 
 
 def sample_of(
-    data: Experiment, params: TargetingParams, rows: Codes, propensity: Floats, means: Floats
+    data: Experiment,
+    params: TargetingParams,
+    rows: Codes,
+    propensity: Floats,
+    means: Floats,
+    guardrail_means: Iterable[Floats] = (),
 ) -> EvaluationSample:
+    """`guardrail_means` holds a matrix like `means` for each of the data's guardrails."""
     grouped = data.identity.grouped or data.design.in_block.any()
     groups = clusters_of(data.design.error_groups(data.groups)[rows]) if grouped else None
     varied = np.ptp(propensity, axis=1).any()
@@ -244,10 +293,15 @@ def sample_of(
     given = select(data.frame, params.columns, optional=params.columns.keys() - params.money_columns)
     frame = pd.DataFrame({name: column.array[rows] for name, column in given.items()})
     offered = arms_on_offer(data.arms[1:], params, data.design.offered)
-    money = Money.of(params, data.arms[1:], frame, withdrawn={*data.arms} - {*offered})
+    guardrails = {
+        name: GuardrailScores(settings, robust.with_outcome(as_numbers(data.frame[name])[rows], own))
+        for (name, settings), own in zip(data.roles.guardrails.items(), guardrail_means, strict=True)
+    }
+    averages = {name: each.average_rises() for name, each in guardrails.items() if each.settings.cost}
+    prices = GuardrailPrices.of(data.roles.guardrails, averages)
+    money = Money.of(params, data.arms[1:], frame, {*data.arms} - {*offered}, prices)
     eligible = eligibility(frame, params)[0] if params.eligible in given else None
     # Ties matter only under a limit, and hashing the rows is not free.
     tie_breaks = mix(data.row_hashes[rows] if params.limited else rows.astype(np.uint64))
-    return EvaluationSample(
-        robust, rows, params, params.audience or data.campaign_size, money, tie_breaks, offered, eligible
-    )
+    audience = params.audience or data.campaign_size
+    return EvaluationSample(robust, rows, params, audience, money, tie_breaks, offered, eligible, guardrails)

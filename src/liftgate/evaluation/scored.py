@@ -11,7 +11,7 @@ from liftgate.evaluation.buckets import Cuts, bucket_table, score_calibration
 from liftgate.evaluation.effects import ratio
 from liftgate.evaluation.intervals import TAIL, Interval
 from liftgate.evaluation.ranking import DEPTHS, Curve, Targeting
-from liftgate.evaluation.results import CurvePoint, ModelResult
+from liftgate.evaluation.results import CurvePoint, ModelResult, Rise
 from liftgate.evaluation.sample import EvaluationSample
 from liftgate.policy.choice import Choice
 
@@ -59,6 +59,11 @@ class ScoredModel:
     @cached_property
     def profit(self) -> Contrast:
         return self.sample.profit(self.policy)
+
+    @cached_property
+    def rises(self) -> dict[str, Rise]:
+        """By guardrail, under its policy."""
+        return self.sample.rises(self.policy)
 
     def gains(self) -> dict[str, Interval]:
         """By arm: the AUUC less that of giving that arm to all, on the rows where it ran."""

@@ -9,7 +9,7 @@ _DIFFERS = 0.1  # of a figure: a cap that moves it less is not worth a line
 
 
 def brief(result: Evaluation) -> str:
-    return "\n\n".join([_effects(result), *_models(result), *result.notices])
+    return "\n\n".join([_effects(result), *_models(result), *_guardrails(result), *result.notices])
 
 
 def describe(result: Evaluation, *, buckets: bool = False) -> str:
@@ -19,6 +19,7 @@ def describe(result: Evaluation, *, buckets: bool = False) -> str:
     parts += _models(result)
     if result.models:
         parts.append(_policies(result))
+    parts += _guardrails(result)
     if result.comparisons:
         pairs = [
             [f"{c.first} − {c.second}", _cell(c.auuc), _cell(c.policy_value), _winner(c)]
@@ -77,6 +78,21 @@ def _reached(result: Evaluation) -> str:
         f"\n\nNot all got what they were assigned, so those are effects of assigning\n{table}\n"
         "The CACE assumes that assigning changes nothing for a unit unless it changes what the unit gets."
     )
+
+
+def _guardrails(result: Evaluation) -> list[str]:
+    tables = []
+    for name, guardrail in result.guardrails.items():
+        rows = [[f"{arm} for all", _cell(rise), _cell(rise)] for arm, rise in guardrail.effects.items()]
+        for model in [CHALLENGER] if CHALLENGER in guardrail.policies else guardrail.policies:
+            own = guardrail.policies[model]
+            figures = [_cell(own.per_treated), _cell(own.per_customer)] if own else ["treats nobody", "0"]
+            rows.append([f"the list of {model}", *figures])
+        terms = f", at a cost of {guardrail.cost:,.10g} each" if guardrail.cost else ""
+        terms += "" if guardrail.limit is None else f", with a limit of {guardrail.limit:,.10g}"
+        table = _table(["", "per treated customer", "per customer"], rows)
+        tables.append(f"Rise in the guardrail {name!r}{terms}\n{table}")
+    return tables
 
 
 def _models(result: Evaluation) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from liftgate.experiment.arms import number_arms
+from liftgate.experiment.arms import MAX_ARMS, number_arms
 from liftgate.experiment.clock import window_for
 from liftgate.experiment.columns import (
     SAMPLE_ROWS,
@@ -35,6 +36,7 @@ from liftgate.io.headers import header_key
 from liftgate.io.read import find_columns, infer_schema, to_frame, typed_batches
 from liftgate.io.schema import Schema
 from liftgate.io.tables import Table
+from liftgate.io.values import holds_numbers, label_codes
 from liftgate.params.data import ColumnType, DataParams, Feature, Reading, Roles
 
 _FOUND_ID = "taken as the id; name another with --id, or do without it with --exclude"
@@ -93,15 +95,18 @@ def pin_columns(
 
 
 def read_experiment(
-    files: Sequence[Path], roles: Roles, reading: Reading, numbers: Sequence[str] = (), by: Sequence[str] = ()
+    files: Sequence[Path], roles: Roles, reading: Reading, scores: Sequence[str] = (), by: Sequence[str] = ()
 ) -> Experiment:
     """The experiment in `files`, with features chosen as for a project.
 
-    `numbers` are read too and are no features. The columns in `by` are read whether features or not.
+    `scores`, of numbers or of arms, are no features. The columns in `by` are read whether features or not.
     """
     tables = open_tables(files, roles, reading)
-    roles = _with_id(tables, _as_recorded(tables, roles, reading), reading, numbers)
-    types: dict[str, ColumnType] = dict.fromkeys(_header_names(tables[0], numbers), "number")
+    roles = _with_id(tables, _as_recorded(tables, roles, reading), reading, scores)
+    head = sample_rows(tables, _header_names(tables[0], scores), reading)
+    types: dict[str, ColumnType] = {
+        name: "category" if _holds_names(head[name]) else "number" for name in head
+    }
     types |= role_types(roles, tables, reading)
     verdicts, reading = _judge_columns(tables, roles, reading, taken=types)
     features, left_out = features_and_rest(verdicts)
@@ -114,6 +119,12 @@ def read_experiment(
         frame = read_tables(tables, wanted, roles, reading, left_out)
     data = Experiment(frame, features=features, reading=reading, **experiment_roles(roles, frame))
     return data.with_features(data.features, left_out=left_out)
+
+
+def _holds_names(column: pd.Series) -> bool:
+    """Whether it has a few values, and a word among them."""
+    few = not holds_numbers(column) and column.nunique() <= 2 * MAX_ARMS
+    return few and any(letter.isalpha() for label in label_codes(column)[1] for letter in label)
 
 
 def _header_names(table: Table, names: Collection[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The gate: a pure function of the evidence. A challenger is promoted when five conditions hold."""
+"""The gate: a pure function of the evidence. A challenger is promoted when all its conditions hold."""
 
 from collections.abc import Iterable
 
@@ -65,6 +65,12 @@ def decide(
         _matches_the_champion(evidence, level, refreshing),
         _loses_no_value(evidence),
         _reproduces_its_predictions(reproduces),
+        *([_keeps_the_limits(evidence)] if evidence.limits else []),
+        *(
+            [_matches_the_incumbent(evidence, evidence.incumbent, params.incumbent)]
+            if evidence.incumbent
+            else []
+        ),
     )
     trusted, failed = conditions[0].passed, [condition for condition in conditions if not condition.passed]
     questions = [finding for finding in findings if finding.waits]
@@ -79,7 +85,8 @@ def decide(
         health = health.model_copy(update={"status": "warn", "remedy": wording.CHECK_THE_EXPORT})
 
     # Nothing that was measured on doubted data is worth reading.
-    reasons = [condition.reason for condition in (failed[:1] if doubted else failed or conditions[1:4])]
+    telling = [condition for condition in conditions if condition.name not in ("checks", "artifact")]
+    reasons = [condition.reason for condition in (failed[:1] if doubted else failed or telling)]
     reasons += [wording.question(finding) for finding in questions]
     if spending.attempt > 1 and spending.changed_share is None:
         reasons.append(wording.retries(spending.attempt, level))
@@ -165,8 +172,9 @@ def _matches_the_champion(evidence: Evidence, level: float, refreshing: bool) ->
     measured = wording.paired(evidence, pair)
     if _superior(evidence, level):
         return Condition(name="champion", passed=True, reason=f"It beats the champion. {measured}")
-    difference = _differences(pair)[0]
-    if refreshing and difference.estimate >= _LOOKS_WORSE * difference.se:
+    if pair.rival_breaks:
+        return Condition(name="champion", passed=True, reason=wording.no_rival("the champion", pair))
+    if refreshing and not _looks_worse(pair):
         return Condition(name="champion", passed=True, reason=f"{wording.refresh(pair)} {measured}")
     reason = f"{wording.no_win(pair, refreshing)} {measured}"
     return Condition(name="champion", passed=False, reason=reason, remedy=wording.NEXT_CAMPAIGN)
@@ -177,7 +185,7 @@ def _loses_no_value(evidence: Evidence) -> Condition:
     if evidence.challenger is None:
         return Condition(name="value", passed=False, reason="Its policy value could not be measured.")
     rivals = wording.rivals(evidence.challenger, evidence.untargeted)
-    if isinstance(evidence.champion, PairedComparison):
+    if isinstance(evidence.champion, PairedComparison) and not evidence.champion.rival_breaks:
         rivals["the champion"] = evidence.champion.policy_value
     if evidence.recent and evidence.recent.challenger:
         lately = wording.rivals(evidence.recent.challenger, evidence.recent.untargeted)
@@ -202,11 +210,58 @@ def _reproduces_its_predictions(reproduces: bool) -> Condition:
     return Condition(name="artifact", passed=False, reason=reason, remedy=remedy)
 
 
+def _keeps_the_limits(evidence: Evidence) -> Condition:
+    """6. By the best estimate no guardrail rises past its limit, and on recent rows none is proven to."""
+    if evidence.challenger is None:
+        return Condition(name="guardrails", passed=False, reason="Its guardrails could not be measured.")
+    rises = {name: rise for name, rise in evidence.challenger.guardrails.items() if name in evidence.limits}
+    broken = [wording.rise(name, rise) for name, rise in rises.items() if rise.over_limit]
+    if not broken and (recent := evidence.recent) and recent.challenger:
+        broken = [
+            f"{wording.rise(name, rise)}, in {recent.period}"
+            for name, rise in recent.challenger.guardrails.items()
+            if rise.proven_over_limit(TAIL)
+        ]
+    if not broken:
+        return Condition(name="guardrails", passed=True, reason=wording.within_limits(rises))
+    reason = f"The challenger's list breaks a guardrail: it raises {' and '.join(broken)}."
+    return Condition(name="guardrails", passed=False, reason=reason, remedy=wording.PRICE_IT)
+
+
+def _matches_the_incumbent(
+    evidence: Evidence, pair: PairedComparison | Unusable, column: str | None
+) -> Condition:
+    """7. A first champion does not look worse than the other tool's list that is in use."""
+    name = f"the incumbent, {column!r}"
+    if isinstance(pair, Unusable):
+        reason = f"The challenger cannot be compared with {name}: {pair.reason.rstrip('.')}."
+        remedy = "Correct that column, or set gate.incumbent to null, then run again."
+        return Condition(name="incumbent", passed=False, reason=reason, remedy=remedy)
+    if pair.rival_breaks:
+        return Condition(name="incumbent", passed=True, reason=wording.no_rival(name, pair))
+    measured = wording.paired(evidence, pair)
+    if _looks_worse(pair) or pair.policy_value.below(TAIL):
+        reason = f"The challenger looks worse than {name}. {measured}"
+        remedy = f"Go on sending by {column!r} instead. {wording.NEXT_CAMPAIGN}"
+        return Condition(name="incumbent", passed=False, reason=reason, remedy=remedy)
+    verdict = "beats" if _differences(pair)[0].above(TAIL) else "does not look worse than"
+    return Condition(name="incumbent", passed=True, reason=f"It {verdict} {name}. {measured}")
+
+
+def _looks_worse(pair: PairedComparison) -> bool:
+    difference = _differences(pair)[0]
+    return difference.estimate < _LOOKS_WORSE * difference.se
+
+
 def _may_refresh(evidence: Evidence, params: GateParams) -> bool:
     pair = evidence.champion
     if not isinstance(pair, PairedComparison) or params.refresh_share is None or pair.shrunk:
         return False
-    return pair.withdrawn or (pair.new_share > 0 and pair.new_share >= params.refresh_share)
+    return (
+        pair.withdrawn
+        or bool(pair.newly_learned)
+        or (pair.new_share > 0 and pair.new_share >= params.refresh_share)
+    )
 
 
 def _differences(pair: PairedComparison) -> list[Interval]:

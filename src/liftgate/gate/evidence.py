@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from liftgate.evaluation.intervals import Interval, Result
-from liftgate.evaluation.results import CurvePoint, UntargetedValues
+from liftgate.evaluation.results import CurvePoint, Rise, UntargetedValues
 
 
 class Unusable(Result):
@@ -46,6 +46,7 @@ class BaselineComparison(Result):
     over_nobody: Interval  # its policy value
     over_arms: dict[str, Interval]  # by arm: its policy value less that of giving that arm to all
     qini: Interval | None = None  # below zero, it ranks its own arms backwards
+    guardrails: dict[str, Rise] = Field(default_factory=dict)  # under its policy; empty if it treats nobody
 
     @property
     def gain(self) -> Interval:
@@ -64,6 +65,8 @@ class PairedComparison(Result):
     area: Interval | None = None  # the AUUC in money; None under a limit, where only policy value counts
     withdrawn: bool = False  # over `gate.refresh_share` of the champion's rows have left the table
     shrunk: bool = False  # the table has under half the rows that the last run's had
+    rival_breaks: tuple[str, ...] = ()  # the guardrails whose limits the other list is proven to break
+    newly_learned: tuple[str, ...] = ()  # the priced guardrails that the champion never learned
 
 
 class Recent(Result):
@@ -91,6 +94,8 @@ class Evidence(Result):
     uplifts: dict[str, Interval] = Field(default_factory=dict)  # each arm's average, as an improvement
     randomized: bool = True
     time: float = 0.0  # of the newest row, by the table's clock
+    limits: dict[str, float] = Field(default_factory=dict)  # by guardrail
+    incumbent: PairedComparison | Unusable | None = None  # with `gate.incumbent`, while there is no champion
 
 
 class LastRun(Result):

@@ -9,6 +9,7 @@ from liftgate.errors import InputError, listing
 from liftgate.evaluation.aipw import Mask
 from liftgate.evaluation.contestants import Model, on_arms_of
 from liftgate.evaluation.gain import NetRanking
+from liftgate.evaluation.intervals import TAIL
 from liftgate.evaluation.run import RunEvaluation
 from liftgate.evaluation.sample import EvaluationSample, cross_fit_sample, untargeted
 from liftgate.evaluation.scored import ScoredModel
@@ -24,8 +25,10 @@ from liftgate.gate.evidence import (
     Recent,
     Unusable,
 )
+from liftgate.gate.incumbent import incumbent_list
 from liftgate.gate.proof import MIN_UNITS, Unseen
 from liftgate.params.project import Params
+from liftgate.policy.money import GuardrailPrices
 
 _INTACT = 0.9  # of earlier rows: late outcomes change a few, and a faulty export far more
 _ENOUGH_PAST = 0.1  # of the champion's rows, for a new campaign to have been checked against them
@@ -68,10 +71,11 @@ def gather_evidence(
     scored = ours.on(holdout) if ours else None
     theirs = _admit(champion, data, held_out, params) if isinstance(champion, Champion) else champion
     admitted = theirs if isinstance(theirs, _Admitted) else None
-    effects = run.evaluation.effects
+    effects, guardrails = run.evaluation.effects, data.roles.guardrails
+    column = params.gate.incumbent if champion is None else None
     return Evidence(
         outcome=data.roles.outcome,
-        priced=params.targeting.priced,
+        priced=params.targeting.priced or any(each.cost for each in guardrails.values()),
         rows=len(data),
         clustered=data.roles.cluster is not None,
         randomized=data.randomized,
@@ -83,6 +87,8 @@ def gather_evidence(
         champion=_pair(data, holdout, ours, theirs, last) if isinstance(theirs, _Admitted) else theirs,
         recent=_recent(data, params, ours, admitted, last),
         untargeted=run.evaluation.untargeted,
+        limits={name: each.limit for name, each in guardrails.items() if each.limit is not None},
+        incumbent=_against_incumbent(data, column, run, holdout, ours) if column else None,
     )
 
 
@@ -93,6 +99,7 @@ def against_baselines(scored: ScoredModel) -> BaselineComparison:
         rows=len(robust),
         gains=scored.gains(),
         qini=robust.measure(scored.targeting.qini),
+        guardrails=scored.rises,
         over_nobody=robust.measure(scored.profit),
         over_arms={
             robust.arms[arm]: part.sample.robust.difference(part.profit, part.sample.untargeted_profit(arm))
@@ -153,6 +160,8 @@ def _difference(champion: Model, data: Experiment) -> str | None:
         return f"its control is {champion.arms[0]!r}, and the challenger's is {data.arms[0]!r}"
     if not any(places):
         return f"its arms are {listing(champion.arms)}, and the challenger's are {listing(data.arms)}"
+    if later := [feature.name for feature in champion.inputs if feature.name in ours.guardrails]:
+        return f"it learned from {listing(later)}, which as a guardrail comes after the treatment"
     needed = {*(feature.name for feature in champion.inputs), *champion.key.columns, champion.key.unit}
     if missing := sorted(name for name in needed if name and name not in data.frame.columns):
         return f"it needs the columns {listing(missing)}, which the data no longer has"
@@ -163,27 +172,48 @@ def _pair(
     data: Experiment, holdout: EvaluationSample | None, ours: Unseen | None, theirs: _Admitted, last: LastRun
 ) -> PairedComparison | Unusable:
     """On the newer rows where there are enough: old ones would refuse a model that has followed a change."""
-    for within in (theirs.newer, None) if ours else ():
-        champion = theirs.twin.on(holdout, within)
-        if ours and champion and (challenger := ours.on(champion.sample)):
-            auuc, policy_value = challenger.less(champion)
-            sample, area = champion.sample, None
-            if not sample.params.limited:
-                campaign = data.clock.campaign[sample.rows].astype(np.intp)
-                new, old = (NetRanking.of(scored, campaign).area for scored in (challenger, champion))
-                area = sample.robust.measure(new - old)
-            return PairedComparison(
-                rows=len(sample),
-                auuc=auuc,
-                area=area,
-                policy_value=policy_value,
-                new_share=theirs.new_share,
-                withdrawn=theirs.withdrawn,
-                shrunk=2 * len(data) < last.rows,
-                challenger_curve=challenger.curve(),
-                champion_curve=champion.curve(),
-            )
+    for within in (theirs.newer, None):
+        if ours and (pair := _compare(data, ours, theirs.twin.on(holdout, within))):
+            unlearned = GuardrailPrices.of(data.roles.guardrails).unlearned(theirs.twin.estimates.guardrails)
+            change = {
+                "newly_learned": tuple(unlearned),
+                "new_share": float(theirs.new_share),
+                "withdrawn": theirs.withdrawn,
+            }
+            return pair.model_copy(update=change | {"shrunk": 2 * len(data) < last.rows})
     return Unusable(reason="too few held-out rows are new to both, with an arm of its own that is on offer")
+
+
+def _against_incumbent(
+    data: Experiment, column: str, run: RunEvaluation, holdout: EvaluationSample | None, ours: Unseen | None
+) -> PairedComparison | Unusable:
+    try:
+        theirs = incumbent_list(data, column, ours, run.evaluation.untargeted) if ours else None
+    except InputError as error:
+        return Unusable(reason=str(error))
+    pair = _compare(data, ours, theirs.on(holdout)) if ours and theirs and theirs.rows.any() else None
+    return pair or Unusable(reason="too few held-out rows have a value in that column")
+
+
+def _compare(data: Experiment, ours: Unseen, rival: ScoredModel | None) -> PairedComparison | None:
+    if rival is None or (challenger := ours.on(rival.sample)) is None:
+        return None
+    auuc, policy_value = challenger.less(rival)
+    sample, area = rival.sample, None
+    if not (sample.params.limited or rival.estimates.prescribed):  # a list of arms has no order
+        campaign = data.clock.campaign[sample.rows].astype(np.intp)
+        new, old = (NetRanking.of(scored, campaign).area for scored in (challenger, rival))
+        area = sample.robust.measure(new - old)
+    return PairedComparison(
+        rows=len(sample),
+        auuc=auuc,
+        area=area,
+        policy_value=policy_value,
+        new_share=0.0,
+        challenger_curve=challenger.curve(),
+        champion_curve=rival.curve(),
+        rival_breaks=tuple(name for name, rise in rival.rises.items() if rise.proven_over_limit(TAIL)),
+    )
 
 
 def _recent(

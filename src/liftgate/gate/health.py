@@ -11,7 +11,10 @@ _BACKWARDS = 0.005  # the chance of doubting sound data, for a champion that has
 
 
 def champion_health(evidence: Evidence, params: GateParams) -> Finding:
-    """Fails when, on recent rows that it never saw, the champion is clearly worse than using no model."""
+    """Fails when, on recent rows that it never saw, the champion is clearly worse than using no model.
+
+    It also fails when its list clearly breaks a guardrail's limit.
+    """
     recent = evidence.recent
     if recent is None or recent.champion is None:
         return Finding(name=HEALTH, status="not_testable", message=_why_not(evidence))
@@ -24,10 +27,18 @@ def champion_health(evidence: Evidence, params: GateParams) -> Finding:
         f"{evidence.outcome!r}, and against {name} it earns {closest} {wording.value_unit(evidence)}."
     )
     status: Status
+    limited = {name: rise for name, rise in measured.guardrails.items() if rise.limit is not None}
+    broken = {name: rise for name, rise in limited.items() if rise.proven_over_limit(TAIL / len(limited))}
+    seen += "".join(f" It raises {wording.rise(name, rise)}." for name, rise in broken.items())
     # Each rival is one more chance of a false alarm, so they share the level.
     if params.retire_level and closest.below(params.retire_level / len(rivals)):
         status, verdict = "fail", "The champion has become clearly worse than using no model."
         remedy = wording.AFTER_RETIREMENT
+    elif broken:
+        level = params.retire_level
+        clear = level and any(rise.proven_over_limit(level / len(limited)) for rise in broken.values())
+        status, verdict = "fail" if clear else "warn", "The champion's list breaks a guardrail."
+        remedy = wording.PRICE_IT
     elif closest.below(TAIL / len(rivals)) or measured.gain.below(TAIL / len(measured.gains)):
         status, verdict = "warn", "The champion may have stopped working."
         remedy = "Run again when the next campaign is in, and look at what changed in the offer or audience."

@@ -1,9 +1,9 @@
 """The gate's findings in plain words. V in a command stands for the challenger's version."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from liftgate.evaluation.intervals import TAIL, Interval, signed
-from liftgate.evaluation.results import UntargetedValues
+from liftgate.evaluation.results import Rise, UntargetedValues
 from liftgate.findings import Finding
 from liftgate.gate.evidence import BaselineComparison, Evidence, GainTest, PairedComparison, Unusable
 from liftgate.gate.spending import NEW_SHARE
@@ -23,6 +23,10 @@ NO_SIGN = (
     "So far there is little sign of a gain, so there is no telling whether more rows would show one. Run "
     "again when more are in, or add features that bear on the response."
 )
+PRICE_IT = (
+    "Give that guardrail a cost in data.guardrails, or a higher one, so that the list spares those whom it "
+    "harms, and run again. Or test a gentler offer."
+)
 CAPPED = ", with the largest outcomes capped"
 
 
@@ -36,9 +40,30 @@ def for_all(arm: str, untargeted: UntargetedValues) -> str:
 
 
 def rivals(measured: BaselineComparison, untargeted: UntargetedValues) -> dict[str, Interval]:
-    """A model's policy value less that of each policy that needs no model, by that policy's name."""
-    named = {for_all(arm, untargeted): difference for arm, difference in measured.over_arms.items()}
+    """A model's policy value less that of each policy that needs no model and keeps the limits, by name."""
+    allowed = {arm: lead for arm, lead in measured.over_arms.items() if arm not in untargeted.barred}
+    named = {for_all(arm, untargeted): difference for arm, difference in allowed.items()}
     return {"treating nobody": measured.over_nobody, **named}
+
+
+def rise(name: str, measured: Rise) -> str:
+    """Completes "It changes ..."."""
+    return (
+        f"{name!r} by {measured.per_treated} per treated customer, against a limit of {measured.limit:,.10g}"
+    )
+
+
+def within_limits(rises: Mapping[str, Rise]) -> str:
+    if not rises:
+        return "It treats nobody, so no guardrail rises."
+    changes = " and ".join(rise(name, each) for name, each in rises.items())
+    unsure = any(each.per_treated.high > (each.limit or 0) for each in rises.values())
+    caveat = " That is the best estimate: the interval reaches past the limit." if unsure else ""
+    return f"Its list keeps to the guardrails: it changes {changes}.{caveat}"
+
+
+def no_rival(rival: str, pair: PairedComparison) -> str:
+    return f"It need not match {rival}, whose list breaks the limit on {pair.rival_breaks[0]!r}."
 
 
 def gain(evidence: Evidence, test: GainTest, level: float) -> str:
@@ -115,6 +140,8 @@ def refresh(pair: PairedComparison) -> str:
     change = (
         f"{pair.new_share:.0%} of its rows are new" if pair.new_share >= 0.005 else "the data has changed"
     )
+    if pair.newly_learned:
+        change = f"only it has learned whom {pair.newly_learned[0]!r} rises for"
     return f"It replaces the champion as a refresh: {change}, and it does not look worse."
 
 
@@ -131,11 +158,12 @@ def no_win(pair: PairedComparison, refreshing: bool) -> str:
 
 
 def value(evidence: Evidence, measured: BaselineComparison) -> str:
-    arm, over_arm = min(measured.over_arms.items(), key=lambda item: item[1].estimate)
+    _, *others = rivals(measured, evidence.untargeted).items()
+    closest = min(others, key=lambda item: item[1].estimate, default=None)
     return (
         f"Acting on it is not clearly worse than any alternative. It earns {measured.over_nobody} "
-        f"{value_unit(evidence)} against treating nobody, and {over_arm} against "
-        f"{for_all(arm, evidence.untargeted)}."
+        f"{value_unit(evidence)} against treating nobody"
+        + (f", and {closest[1]} against {closest[0]}." if closest else ".")
     )
 
 
@@ -143,12 +171,32 @@ def retries(attempt: int, level: float) -> str:
     return f"This is try {attempt} without a promotion, so it is tested more strictly, at {_share(level)}."
 
 
-def fallback(evidence: Evidence, untargeted: UntargetedValues, arm: str | None, basis: str) -> str:
+def fallback(
+    evidence: Evidence,
+    untargeted: UntargetedValues,
+    arm: str | None,
+    basis: str,
+    barred: Mapping[str, tuple[str, Rise]],
+) -> str:
     """`arm` is the one that is sent, and `basis` says on what rows, if not plainly on all."""
     values = untargeted.values
     if not values:
         return "Nobody is treated: too few rows may be treated for any arm to be judged."
-    best = arm or max(values, key=lambda name: values[name].estimate)
+    allowed = [name for name in values if name not in barred]
+    verdict = "Nobody is treated, since every arm breaks a guardrail's limit."
+    if allowed:
+        best = arm or max(allowed, key=lambda name: values[name].estimate)
+        verdict = _untargeted(evidence, untargeted, best, arm, basis)
+    breaches = (
+        f"Without a model {name!r} is not sent: it would raise {rise(*barred[name])}." for name in barred
+    )
+    return " ".join([verdict, *breaches])
+
+
+def _untargeted(
+    evidence: Evidence, untargeted: UntargetedValues, best: str, arm: str | None, basis: str
+) -> str:
+    values = untargeted.values
     policy, level = for_all(best, untargeted), TAIL / len(values)
     earns = f"earns {values[best].at(level)} {value_unit(evidence)}{basis}"
     if arm and values[arm].above(level):

@@ -14,6 +14,8 @@ class GateParams(Section):
     """The chance, over all tries until a promotion, of promoting a model that is no better."""
     fallback: Literal["best", "proven"] = "best"
     """With no champion, `best` sends the arm of highest estimated net value; `proven`, one shown to pay."""
+    incumbent: str | None = None
+    """A column of another tool's scores, or of its arms, which the first champion must match."""
     refresh_share: float | None = Field(default=0.0, ge=0, le=1)
     """With more than this share of new rows, a challenger need only not look worse; null turns that off."""
     recent_days: PositiveInt = 30

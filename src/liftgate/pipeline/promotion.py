@@ -30,6 +30,7 @@ from liftgate.report.summary import Summary
 
 VERDICT_FILE = "verdict.json"
 _LOAD_BACK_ROWS = 20_000
+_MONEY = ("targeting.", "data.guardrails")  # the keys that change what a model's list is worth
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ def _gate(
     reviewing, champion = registered.repeats is not None, _load_champion(record, ledger)
     last = LastRun.model_validate(ledger.last_run or {})
     changes = _changed_settings(candidate, record, ledger)
-    money = [f"{key} {change}" for key, change in changes.items() if key.startswith("targeting.")]
+    money = [f"{key} {change}" for key, change in changes.items() if key.startswith(_MONEY)]
     evidence, drift = _gather(work, champion, last)
     if money and reviewing and version == ledger.champion:
         evidence = _as_champion(evidence)
@@ -253,7 +254,7 @@ def _served_before(candidate: Candidate, record: Record) -> int | None:
 
 def _overruled(candidate: Candidate, ledger: Ledger, changes: Mapping[str, str]) -> bool:
     """Whether a person has decided since this model was judged, or its like under an earlier release."""
-    alike = all(key.startswith(("targeting.", "gate.", "report.")) for key in changes)
+    alike = all(key.startswith((*_MONEY, "gate.", "report.")) for key in changes)
     return any(
         ledger.overruled_since(entry)
         for entry in ledger.entries
@@ -298,6 +299,7 @@ def _review(decision: Decision, version: int | None, ledger: Ledger) -> tuple[li
     if decision.doubted:
         return [decision.conditions[0].reason, *reasons], decision.next_step.replace(" V ", f" {version} ")
     reasons += [decision.health.message] if decision.health.status != "not_testable" else []
+    reasons += [each.reason for each in decision.conditions if each.name == "guardrails" and not each.passed]
     if decision.retire_champion or ledger.champion is None:
         reasons.append(decision.fallback_reason)
     if decision.retire_champion:

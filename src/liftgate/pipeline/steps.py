@@ -41,7 +41,9 @@ def ingest(work: Workspace) -> None:
     with replacing(work.path("table")) as folder:
         write_text(
             folder / "notes.json",
-            TableNotes(notices=ingested.notices, counts=ingested.counts).model_dump_json(),
+            TableNotes(
+                notices=ingested.notices, counts=ingested.counts, incumbent=work.params.gate.incumbent
+            ).model_dump_json(),
         )
         ingested.frame.to_parquet(folder / "table.parquet", index=False)
 
@@ -155,6 +157,7 @@ def _digest(work: Workspace) -> str:
         digest.update(
             b"".join(part.tobytes() for part in (estimates.uplift, estimates.baseline, estimates.supported))
         )
+        digest.update(b"" if estimates.rises is None else estimates.rises.tobytes())
     return digest.hexdigest()
 
 

@@ -43,10 +43,12 @@ def upgrade(project: Project) -> Project:
     """The project with both files up to date. Each is replaced whole, so a crash only leaves work to do."""
     graph, wanted = _graphs(project)
     params = parse_yaml(project.params_text.decode("utf-8-sig"))
-    if wanted != graph or params.get("format") != current_format("params"):
+    tracked = list(_tracked_keys(parse_yaml(packaged("dvc.yaml"))))
+    lacking = not all(_has(params, key) for key in tracked)
+    if wanted != graph or lacking or params.get("format") != current_format("params"):
         migrated = migrate("params", deepcopy(params), "params.yaml")
         template = render_params(project.params)
-        for key in _tracked_keys(parse_yaml(packaged("dvc.yaml"))):
+        for key in tracked:
             _fill(migrated, project.params.model_dump(mode="json"), key)
         if migrated != params:
             _rewrite(project.params_file, migrated, template)

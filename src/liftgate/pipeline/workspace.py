@@ -33,6 +33,7 @@ FINDINGS = TypeAdapter(list[Finding])
 class TableNotes(BaseModel):
     notices: list[str]
     counts: dict[str, int]
+    incumbent: str | None = None  # kept with the table, so that no later stage depends on the gate's params
 
 
 class Workspace:
@@ -62,6 +63,7 @@ class Workspace:
         params = self.params
         declared: dict[str, ColumnType] = {feature.name: feature.type for feature in params.data.features}
         named = (*params.holdout.key, *params.report.by, *params.checks.expected_columns)
+        named += (params.gate.incumbent,) if params.gate.incumbent else ()
         required: dict[str, ColumnType | None] = {name: declared.get(name) for name in named}
         required |= dict.fromkeys(params.targeting.money_columns, "number")
         wanted = {**params.targeting.columns, **(optional or {})}
@@ -85,7 +87,10 @@ class Workspace:
             ) from None
 
     def experiment(self, frame: pd.DataFrame) -> Experiment:
-        return as_experiment(frame, self.params.data, self.params.holdout.key)
+        roles = self.params.data
+        if incumbent := self.notes.incumbent:  # it is never a feature
+            roles = roles.model_copy(update={"exclude": (*roles.exclude, incumbent)})
+        return as_experiment(frame, roles, self.params.holdout.key)
 
     def without_quarantined(self, data: Experiment) -> Experiment:
         """Without the rows of repeated units, nor those of held campaigns."""

@@ -14,7 +14,7 @@ from liftgate.params.targeting import TargetingParams
 from liftgate.policy.allocation import Arms, Floats
 from liftgate.policy.choice import choose
 from liftgate.policy.distribution import ScoreDistribution
-from liftgate.policy.money import Money
+from liftgate.policy.money import GuardrailPrices, Money
 
 _STAND_INS = 20_000  # they place the bar to within 0.005% of the audience
 _BOUNDLESS = 1e9  # a value beside which no cost counts
@@ -40,6 +40,7 @@ class Cutoff:
         params: TargetingParams,
         arms: Sequence[str],
         sendable: NDArray[np.bool_] | None,
+        guardrails: GuardrailPrices,
     ) -> "Cutoff | None":
         """None if the limits do not bind, so that every unit of positive net value is treated."""
         if not params.limited:
@@ -54,7 +55,9 @@ class Cutoff:
             )
         # A model does not know how a column of money is spread, so the bar is then one of uplift alone.
         alone = params.model_copy(update={"value": _BOUNDLESS}) if params.money_columns else params
-        money = Money.of(alone, arms, pd.DataFrame(0.0, index=[0], columns=params.money_columns))
+        money = Money.of(
+            alone, arms, pd.DataFrame(0.0, index=[0], columns=params.money_columns), (), guardrails
+        )
         units = distribution.stand_ins(_STAND_INS).only(arms)
         tie_breaks = mix(np.arange(_STAND_INS, dtype=np.uint64))
         share = _STAND_INS / max(audience * distribution.supported_share, 1)

@@ -15,6 +15,7 @@ SEGMENTS = ("persuadable", "sure_thing", "lost_cause", "sleeping_dog")
 _MOST_GROUPS = 256  # enough to place a cut-off, in a few kilobytes
 _LEAST_GROUP = 10  # so that no group gives away one unit's estimates
 _BASELINE_WEIGHT = 0.3  # the baseline matters only through redemptions
+_NO_SPREAD = 1e-12  # rounding alone leaves less than this in a constant
 
 
 class Thresholds(NamedTuple):
@@ -37,7 +38,8 @@ class ScoreDistribution(BaseModel):
     mean_uplift_size: float  # of each unit's highest uplift
     supported_share: float
     shares: tuple[float, ...]  # of the supported units, by group
-    means: tuple[tuple[float, ...], ...]  # by group: the baseline, then each arm's uplift
+    means: tuple[tuple[float, ...], ...]  # by group: the baseline, each arm's uplift, then the rises
+    guardrails: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, estimates: Estimates, binary: bool, audience: int | None = None) -> "ScoreDistribution":
@@ -45,12 +47,20 @@ class ScoreDistribution(BaseModel):
         highest = estimates.uplift.max(axis=1)
         rows = np.flatnonzero(estimates.supported) if estimates.supported.any() else np.arange(len(highest))
         points = np.vstack([estimates.baseline[rows], estimates.uplift[rows].T]).astype(np.float64, order="C")
-        groups = _alike(points)
+        if estimates.rises is None:
+            groups = _alike(points)
+        else:  # any price may be set later, so each guardrail counts as much as the uplift
+            rises = estimates.rises[rows].astype(np.float64)
+            spread = rises.std(axis=0).max(axis=0)
+            scaled = rises * (points[1:].std(axis=1).max() or 1) / np.where(spread > _NO_SPREAD, spread, 1)
+            groups = _alike(np.vstack([points, scaled.reshape(len(rows), -1).T]))
+            points = np.vstack([points, rises.reshape(len(rows), -1).T])
         return cls(
             audience=audience,
             binary=binary,
             sign=estimates.sign,
             arms=estimates.arms,
+            guardrails=estimates.guardrails,
             mean_baseline=_rounded(estimates.baseline.mean(dtype=np.float64)),
             mean_uplift_size=_rounded(np.abs(highest).mean(dtype=np.float64)),
             supported_share=_rounded(estimates.supported.mean()),
@@ -79,7 +89,10 @@ class ScoreDistribution(BaseModel):
         """`count` made-up units, spread as the supported training units were."""
         edges = np.cumsum(self.shares)
         means = np.array(self.means)[np.searchsorted(edges / edges[-1], (np.arange(count) + 0.5) / count)]
-        return Estimates(self.arms, means[:, 1:], means[:, 0], np.ones(count, dtype=bool), self.sign)
+        arms, supported = len(self.arms), np.ones(count, dtype=bool)
+        uplift, baseline = means[:, 1 : 1 + arms], means[:, 0]
+        rises = means[:, 1 + arms :].reshape(count, arms, -1) if self.guardrails else None
+        return Estimates(self.arms, uplift, baseline, supported, self.sign, None, self.guardrails, rises)
 
 
 def distribution_rows(training_rows: int) -> int:

@@ -1,7 +1,10 @@
-"""What a treatment earns and costs. Net value is value × uplift − send − redemption × redeemers."""
+"""What a treatment earns and costs.
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+Net value is value × uplift − send − redemption × redeemers − each guardrail's price × its rise.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,10 +15,47 @@ from liftgate.errors import InputError, listing
 from liftgate.estimates import Estimates
 from liftgate.experiment.arms import find_arm
 from liftgate.experiment.identity import Hashes
-from liftgate.io.headers import select
+from liftgate.io.headers import header_key, select
 from liftgate.io.values import as_numbers
+from liftgate.params.data import Guardrail
 from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.allocation import Floats, Offers
+
+AverageRises = Mapping[str, Mapping[str, float]]  # by guardrail, then by treatment
+
+
+@dataclass(frozen=True)
+class GuardrailPrices:
+    """Where estimates lack a priced guardrail, every unit is taken to have its average rise."""
+
+    costs: Mapping[str, float]  # of those that have one
+    averages: AverageRises
+
+    @classmethod
+    def of(cls, guardrails: Mapping[str, Guardrail], averages: AverageRises | None = None) -> Self:
+        return cls({name: each.cost for name, each in guardrails.items() if each.cost}, averages or {})
+
+    def unlearned(self, learned: Collection[str]) -> list[str]:
+        """The priced guardrails that are not among these."""
+        return [name for name in self.costs if header_key(name) not in map(header_key, learned)]
+
+    def rises(self, name: str, estimates: Estimates) -> NDArray[np.floating]:
+        """By unit and treatment, or by treatment alone."""
+        key, learned = header_key(name), list(map(header_key, estimates.guardrails))
+        if estimates.rises is not None and key in learned:
+            return estimates.rises[:, :, learned.index(key)]
+        by_arm = next((rises for other, rises in self.averages.items() if header_key(other) == key), {})
+        places = [place for arm in estimates.arms if (place := find_arm(arm, list(by_arm))) is not None]
+        if len(places) < len(estimates.arms):
+            raise InputError(
+                f"The guardrail {name!r} has a cost, but its rise under {listing(estimates.arms)} is "
+                "unknown.\nUse `liftgate run` to learn it (in Python, fit with that guardrail), "
+                "or remove its cost."
+            )
+        return np.array(list(by_arm.values()))[places]
+
+
+UNPRICED = GuardrailPrices({}, {})
 
 
 @dataclass(frozen=True)
@@ -25,6 +65,7 @@ class Money:
     value: Floats  # one column: the worth of one unit of improvement in the outcome
     send: Floats  # a column for each treatment
     redemption: Floats
+    guardrails: GuardrailPrices = UNPRICED
 
     @classmethod
     def of(
@@ -33,6 +74,7 @@ class Money:
         arms: Sequence[str],
         frame: pd.DataFrame,
         withdrawn: Collection[str] = (),
+        guardrails: GuardrailPrices = UNPRICED,
     ) -> Self:
         """For these treatments, of which the `withdrawn` need no cost. `frame` has the params' columns."""
         columns = {name: as_numbers(values) for name, values in select(frame, params.money_columns).items()}
@@ -48,14 +90,15 @@ class Money:
         )
         for costs in (send, redemption):
             costs[costs < 0] = np.nan  # a code for "unknown", such as −1, must not turn a send into income
-        return cls(side_by_side([params.value]), send, redemption)
+        return cls(side_by_side([params.value]), send, redemption, guardrails)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         parts = (self.value, self.send, self.redemption)
-        return type(self)(*(part if len(part) == 1 else part[rows] for part in parts))
+        value, send, redemption = (part if len(part) == 1 else part[rows] for part in parts)
+        return type(self)(value, send, redemption, self.guardrails)
 
     def only(self, treatments: NDArray[np.intp]) -> Self:
-        return type(self)(self.value, self.send[:, treatments], self.redemption[:, treatments])
+        return replace(self, send=self.send[:, treatments], redemption=self.redemption[:, treatments])
 
     @property
     def varies(self) -> bool:
@@ -64,8 +107,8 @@ class Money:
 
     @property
     def costs_vary(self) -> bool:
-        """Whether an arm costs more for some units than for others, as any redemption does."""
-        return len(self.send) != 1 or bool(np.nan_to_num(self.redemption).any())
+        """Whether an arm costs more for some units than for others, as redemptions and guardrails do."""
+        return len(self.send) != 1 or bool(np.nan_to_num(self.redemption).any() or self.guardrails.costs)
 
     @property
     def known(self) -> NDArray[np.bool_]:
@@ -78,16 +121,27 @@ class Money:
         if not redemption.any():
             return np.broadcast_to(send, estimates.uplift.shape)
         offset, slope = redeemers(estimates.sign)
-        cost: Floats = np.add((offset + slope * estimates.baseline)[:, None], estimates.uplift, dtype=float)
+        uplift = np.zeros_like(estimates.uplift) if estimates.prescribed else estimates.uplift
+        cost: Floats = np.add((offset + slope * estimates.baseline)[:, None], uplift, dtype=float)
         np.maximum(cost, 0, out=cost)  # an estimate below zero must not turn redemptions into income
         cost *= redemption
         cost += send
         return cost
 
+    def harms(self, estimates: Estimates) -> Floats:
+        """Units × treatments: the priced rise in the guardrails. It lowers net value, and uses no spend."""
+        prices = self.guardrails
+        total = sum(cost * prices.rises(name, estimates) for name, cost in prices.costs.items())
+        return np.broadcast_to(np.asarray(total, dtype=np.float64), estimates.uplift.shape)
+
     def offers(self, estimates: Estimates, tie_breaks: Hashes) -> Offers:
         cost = self.costs(estimates)
+        if estimates.prescribed:
+            return Offers(np.where(self.known, estimates.uplift, -np.inf), cost, tie_breaks)
         net = estimates.uplift * self.value
         net -= cost
+        if self.guardrails.costs:
+            net -= self.harms(estimates)
         net[~(np.isfinite(net) & self.known)] = -np.inf
         return Offers(net, cost, tie_breaks)
 

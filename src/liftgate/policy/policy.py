@@ -1,6 +1,6 @@
 """A model with its money, its limits and the arms on offer. Every table of scores comes from a Policy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 import numpy as np
@@ -11,13 +11,13 @@ from liftgate.errors import InputError
 from liftgate.estimates import Estimates
 from liftgate.experiment.clock import machine_day
 from liftgate.experiment.identity import Hashes, mix, number_ids
-from liftgate.params.data import ColumnType
+from liftgate.params.data import ColumnType, Guardrail
 from liftgate.params.targeting import TargetingParams
 from liftgate.policy.allocation import best_arms, best_first, repeated
 from liftgate.policy.choice import arms_on_offer, choose
 from liftgate.policy.cutoff import Cutoff
 from liftgate.policy.explore import assign, require_holdback, require_share
-from liftgate.policy.money import Money, require_costs
+from liftgate.policy.money import AverageRises, GuardrailPrices, Money, require_costs
 from liftgate.policy.table import Scores
 from liftgate.policy.units import Estimator, Units
 from liftgate.policy.untargeted import AverageEffects
@@ -30,6 +30,7 @@ class Policy:
     With `explore`, that share of units gets an arm at random, and with `holdback`, that share of the chosen
     is withheld, in draws that `campaign` seeds. `version` is the model's in the registry.
     `today` is the day of scoring. Without it each call asks the machine, as a server must.
+    `guardrails` replace the model's own prices. For one that it never learned, `average_rises` stand in.
     """
 
     def __init__(
@@ -43,12 +44,16 @@ class Policy:
         campaign: str | None = None,
         today: date | None = None,
         version: int | None = None,
+        guardrails: Mapping[str, Guardrail] | None = None,
+        average_rises: AverageRises | None = None,
     ) -> None:
         self.model, self.params, self.explore, self.campaign = model, params, explore, campaign
         self.holdback, self.version, self._today = holdback, version, today
         self.arms = arms_on_offer(model.arms[1:], params, running or model.offered)
         sends = model.sends if isinstance(model, AverageEffects) else None
         self.sendable = None if sends is None else np.array([arm in sends for arm in self.arms])
+        priced = model.roles.guardrails if guardrails is None else guardrails
+        self.guardrails = GuardrailPrices.of(priced, average_rises)
         self._refuse_the_unworkable()
 
     @property
@@ -73,12 +78,13 @@ class Policy:
 
     def cutoff(self) -> Cutoff | None:
         """What stands in for the limits when units arrive one at a time."""
-        return Cutoff.of(self.model.calibration, self.params, self.arms, self.sendable)
+        return Cutoff.of(self.model.calibration, self.params, self.arms, self.sendable, self.guardrails)
 
     def decide(self, units: Units, *, cutoff: Cutoff | None = None, index: pd.Index | None = None) -> Scores:
         """Rank the whole list once, and choose."""
         params, estimates = self.params, units.estimates.only(self.arms)
-        money = Money.of(params, self.arms, pd.DataFrame(units.amounts, columns=params.money_columns))
+        amounts = pd.DataFrame(units.amounts, columns=params.money_columns)
+        money = Money.of(params, self.arms, amounts, guardrails=self.guardrails)
         alike = repeated(units.hashes)
         if index is not None and len(alike) and index.dtype != object:
             alike = alike[index[alike].argsort()]  # only their labels tell identical rows apart
@@ -110,6 +116,8 @@ class Policy:
         Money.of(
             params, self.arms, pd.DataFrame(columns=params.money_columns, dtype=float)
         )  # all have a cost
+        for name in self.guardrails.costs:  # and a rise
+            self.guardrails.rises(name, model.calibration.stand_ins(1).only(self.arms))
         if self.explore is not None:
             require_share(self.explore)
         if self.holdback is not None:

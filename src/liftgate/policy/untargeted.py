@@ -1,5 +1,6 @@
 """The policy without a model: one arm for everyone who may have it, or nobody treated."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Self
 
@@ -22,6 +23,7 @@ class AverageEffects(BaseModel):
     baseline: float
     sign: int = 1
     sends: tuple[str, ...] | None = None  # the arms that it gives out where they pay; None for any
+    rises: dict[str, dict[str, float]] = Field(default_factory=dict)  # by guardrail, then by treatment arm
     # From today's params, and never stored:
     roles: Roles = Field(default=Roles(treatment="", outcome=""), exclude=True)
     seed: int = Field(default=0, exclude=True)
@@ -50,4 +52,8 @@ class AverageEffects(BaseModel):
     def estimate(self, frame: pd.DataFrame, *, today: date | None = None) -> Estimates:
         rows = len(frame)
         uplift = np.tile(list(self.uplift.values()), (rows, 1))
-        return Estimates(self.offered, uplift, np.full(rows, self.baseline), np.ones(rows, bool), self.sign)
+        alike = Estimates(self.offered, uplift, np.full(rows, self.baseline), np.ones(rows, bool), self.sign)
+        if not self.rises:
+            return alike
+        rises = [[by_arm[arm] for by_arm in self.rises.values()] for arm in self.offered]
+        return replace(alike, guardrails=tuple(self.rises), rises=np.tile(rises, (rows, 1, 1)))

@@ -6,6 +6,7 @@ from liftgate.causal.model import UpliftModel
 from liftgate.errors import InputError, OutageError, listing
 from liftgate.experiment.arms import find_arm
 from liftgate.params.data import Roles
+from liftgate.policy.money import AverageRises, GuardrailPrices
 from liftgate.policy.untargeted import AverageEffects
 from liftgate.project import Project
 from liftgate.registry.ledger import Entry, Estimand, Ledger
@@ -24,6 +25,7 @@ class Scorer:
     version: int | None
     running: tuple[str, ...] | None  # the treatments of the newest campaign
     notice: str | None = None
+    average_rises: AverageRises | None = None  # the latest run's, for guardrails that the model never learned
 
 
 def load_scorer(project: Project, version: int | None = None) -> Scorer:
@@ -31,6 +33,7 @@ def load_scorer(project: Project, version: int | None = None) -> Scorer:
     record = Record(project)
     ledger = record.read()
     roles, notice = project.params.data, None
+    entry = ledger.fallback_entry
     if version is None:
         version = ledger.champion
     elif require_version(ledger, version).version != ledger.champion:
@@ -39,8 +42,13 @@ def load_scorer(project: Project, version: int | None = None) -> Scorer:
         model = load_version(record, version)
         remedy = 'use `liftgate run` and then promote its model: liftgate promote V --reason "..."'
         _require_estimand(estimand_of(model), roles, f"Version {version}", remedy)
-        return Scorer(model, version, ledger.running, notice)
-    entry = ledger.fallback_entry
+        if unlearned := GuardrailPrices.of(roles.guardrails).unlearned(model.calibration.guardrails):
+            notice = (
+                f"{notice or ''} Version {version} never learned {listing(unlearned)}, so everyone is "
+                "charged its average rise in the latest run. A newer model can spare those it harms most."
+            ).lstrip()
+        averages = entry.fallback.rises if entry and entry.fallback else None
+        return Scorer(model, version, ledger.running, notice, averages)
     if entry is None or entry.fallback is None:
         raise InputError("There is nothing to score with: no run has passed the checks. Use `liftgate run`.")
     effects = entry.fallback.in_project(project.params)

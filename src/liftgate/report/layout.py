@@ -20,6 +20,8 @@ _SHORTFALLS = {
     "gain": "is not proven to beat a campaign without targeting",
     "champion": "is not shown to beat the champion",
     "value": "would earn less than an alternative",
+    "guardrails": "would break a guardrail's limit",
+    "incumbent": "is not shown to match the incumbent",
 }
 
 

@@ -50,6 +50,8 @@ def score_file(
         scorer.model,
         params,
         running=scorer.running,
+        guardrails=project.params.data.guardrails,
+        average_rises=scorer.average_rises,
         explore=explore,
         holdback=holdback,
         campaign=campaign,

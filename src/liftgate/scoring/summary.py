@@ -42,7 +42,7 @@ class Totals(BaseModel):
             by_arm=dict(zip(sent.arms, np.bincount(arm, minlength=len(sent.arms)).tolist(), strict=True)),
             cost=cost,
             uplift=uplift.sum(),
-            net_value=earned[np.isfinite(earned)].sum() - cost,
+            net_value=earned[np.isfinite(earned)].sum() - cost - of_arm(money.harms(sent), arm).sum(),
         )
 
 

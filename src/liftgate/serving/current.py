@@ -76,7 +76,14 @@ class Current:
 
     def _load(self) -> Served:
         params, scorer = self._project.params, load_scorer(self._project)
-        policy = Policy(scorer.model, params.targeting, running=scorer.running, version=scorer.version)
+        policy = Policy(
+            scorer.model,
+            params.targeting,
+            running=scorer.running,
+            guardrails=params.data.guardrails,
+            average_rises=scorer.average_rises,
+            version=scorer.version,
+        )
         responder = Responder(policy, params.data)
         say(scorer.notice or f"Serving version {scorer.version}.")
         if responder.cutoff:

@@ -8,7 +8,7 @@ NAMES = {
     # model.json
     "Trained": """
         seed arms roles binary key encoder ensemble calibration importance profile params offered reading
-        timeline
+        timeline guardrails
     """,
     "Roles": """
         treatment outcome event control lower_is_better design id cluster campaign date strata dose propensity
@@ -35,7 +35,7 @@ NAMES = {
     "CateModel": "direct tilt contrasts",
     "Stack": "weights constants sharing",
     "ScoreDistribution": """
-        audience binary sign arms mean_baseline mean_uplift_size supported_share shares means
+        audience binary sign arms mean_baseline mean_uplift_size supported_share shares means guardrails
     """,
     "Importance": "effect outcome",
     "Profile": "features",
@@ -61,7 +61,7 @@ NAMES = {
     "HoldoutParams": "share key",
     "ChecksParams": "waive quarantine quarantine_cap edges min_arm_rows min_arm_events expectations",
     "Expectation": "type kwargs on_failure",
-    "GateParams": "approval alpha fallback refresh_share recent_days retire_level",
+    "GateParams": "approval alpha fallback incumbent refresh_share recent_days retire_level",
     "TargetingParams": """
         value cost redemption_cost arms budget spend audience eligible uplift_threshold baseline_threshold
     """,
@@ -78,7 +78,7 @@ NAMES = {
         spending last_run fallback running estimand provisional
     """,
     "Estimand": "outcome lower_is_better arms event",
-    "AverageEffects": "uplift baseline sign sends",
+    "AverageEffects": "uplift baseline sign sends rises",
     "AlphaSpending": "attempt spent tried sample settings changed_share",
     "LastRun": "rows doubted_at",
     "Receipt": """
@@ -98,22 +98,25 @@ NAMES = {
     "Condition": "name passed reason remedy rows_needed",
     "Evidence": """
         outcome priced rows clustered challenger shortfall champion recent untargeted proof uplifts
-        randomized time
+        randomized time limits incumbent
     """,
     "Proof": "test capped",
     "GainTest": "rows by_folds cap share_of_level gains order over_nobody treated_share costs_vary",
-    "BaselineComparison": "rows gains over_nobody over_arms qini",
+    "BaselineComparison": "rows gains over_nobody over_arms qini guardrails",
     "Interval": "estimate se low high df",
     "PairedComparison": """
         rows auuc policy_value new_share challenger_curve champion_curve area withdrawn shrunk
+        rival_breaks newly_learned
     """,
     "CurvePoint": "depth uplift",
     "Unusable": "reason",
     "Recent": "period untargeted challenger champion has_the_past confirmed",
-    "UntargetedValues": "arm values share effects",
+    "UntargetedValues": "arm values share effects guardrails",
+    "Rise": "per_customer per_treated limit",
+    "GuardrailResult": "cost limit baseline effects policies",
     "Evaluation": """
         outcome binary lower_is_better arms rows judged_rows baseline effects groups campaigns untargeted
-        models comparisons notices capped profit segments segment_thresholds deployed
+        models comparisons notices capped profit segments segment_thresholds deployed guardrails
     """,
     "Effect": "ate ate_se att att_se ate_interval att_interval difference cace cace_se cace_interval reach",
     "Capped": "limit effects untargeted policy_values",
