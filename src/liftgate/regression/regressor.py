@@ -8,21 +8,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from liftgate.regression.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    Matrix,
-    in_threads,
-    log_odds,
-    take_rows,
-    with_column,
-)
+from liftgate.regression.arrays import Floats, Indices, Mask, Matrix, in_threads, take_rows, with_column
 from liftgate.regression.basis import Basis
 from liftgate.regression.predictor import Predictor
 from liftgate.regression.sample import Sample
 from liftgate.regression.sizes import Effort, hinge_count
-from liftgate.regression.terms import LevelOffsets, level_codes
 
 Result = TypeVar("Result")
 
@@ -133,25 +123,11 @@ class Regressor(Protocol):
 
 
 class ConstantRegressor:
-    """The weighted mean, or its log-odds: one for each level of the moderator, which is never dropped."""
+    """The weighted mean, or its log-odds."""
 
     def fit(self, folds: Folds) -> FoldFits:
         return folds.once(_fit_constants)
 
 
 def _fit_constants(folds: Folds) -> FoldFits:
-    column = folds.features.moderator
-
-    def fit(_: int, train: Sample) -> Predictor:
-        overall = train.constant()
-        if column is None:
-            return Predictor(overall, train.logit)
-        levels = folds.features.levels[column]
-        codes = level_codes(train.values[column], levels)
-        sums, weights = (np.bincount(codes, train.weight * part, levels + 1) for part in (train.target, 1))
-        # One more row at the overall mean keeps a level with no rows, or no events, finite.
-        means = (sums + sums.sum() / weights.sum()) / (weights + 1)
-        offsets = (log_odds(means) if train.logit else means) - overall
-        return Predictor(overall, train.logit, levels=(LevelOffsets(column, offsets),))
-
-    return folds.fit_each(fit)
+    return folds.fit_each(lambda _, train: Predictor(train.constant(), train.logit))
