@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from liftgate.evaluation.contest import evaluate
     from liftgate.experiment.experiment import Experiment
     from liftgate.experiment.simulate import simulate
+    from liftgate.measuring.estimate import measure
     from liftgate.planning.assignment import assign
     from liftgate.planning.planner import plan
 
@@ -29,6 +30,7 @@ __all__ = [
     "assign",
     "check",
     "evaluate",
+    "measure",
     "plan",
     "simulate",
 ]
@@ -40,6 +42,7 @@ _MODULES = {
     "assign": "planning.assignment",
     "check": "diagnostics",
     "evaluate": "evaluation.contest",
+    "measure": "measuring.estimate",
     "plan": "planning.planner",
     "simulate": "experiment.simulate",
 }

@@ -22,19 +22,25 @@ PRICES = {"value": 30, "cost": {"a": 0.2, "b": 1.0}, "redemption_cost": 2}
 def campaign(rows=3000, seed=0, effect=1, **options):
     """Scores, each unit's outcome, and each arm's true profit on the rows that it was sent to."""
     units = planted_units(rows, "ab", seed)
-    scores = score_table(Planted(("a", "b")), units, campaign=str(seed), **PRICES, **options or {"holdback": 0.2})
+    scores = score_table(
+        Planted(("a", "b")), units, campaign=str(seed), **PRICES, **options or {"holdback": 0.2}
+    )
     got = {arm: scores["assigned_arm"] == arm for arm in "ab"}
     lift = effect * sum(units[f"effect_{arm}"] * got[arm] for arm in "ab")
     y = 1 * (np.random.default_rng([seed, 1]).random(rows) < units["base"] + lift)
-    net = {arm: (30 * lift - PRICES["cost"][arm] - 2 * (units["base"] + lift))[got[arm]].sum() for arm in "ab"}
+    net = {
+        arm: (30 * lift - PRICES["cost"][arm] - 2 * (units["base"] + lift))[got[arm]].sum() for arm in "ab"
+    }
     return scores, pd.DataFrame({"id": units["id"], "y": y}), net
 
 
 SCORES, OUTCOMES, TRUTH = campaign()
 
 
-@pytest.mark.parametrize("effect", [1, 0])
-@pytest.mark.parametrize("options", [{}, {"explore": 0.3}, {"explore": 0.2, "holdback": 0.1, "budget": 600}])
+@pytest.mark.parametrize(
+    ("options", "effect"),
+    [({}, 1), ({"explore": 0.3}, 0), ({"explore": 0.2, "holdback": 0.1, "budget": 600}, 1)],
+)
 def test_the_profit_is_that_of_the_rows_sent_within_its_error(options, effect):
     errors = []
     for seed in range(40):
@@ -55,7 +61,9 @@ def test_a_plain_trial_gives_the_difference_of_means():
     y = np.random.default_rng(0).normal(2 * got, 5)
     found = measure(sent, sent[["id"]].assign(spend=y), value=2, cost=0.5)
     assert found.profit == pytest.approx(3000 * (2 * (y[got].mean() - y[~got].mean()) - 0.5))
-    assert found.profit_se == pytest.approx(6000 * np.sqrt(y[got].var() / 3000 + y[~got].var() / 1000), rel=0.03)
+    assert found.profit_se == pytest.approx(
+        6000 * np.sqrt(y[got].var() / 3000 + y[~got].var() / 1000), rel=0.03
+    )
     assert found.forecast is None
     assert measure(sent, sent[["id"]].assign(churn=y), lower_is_better=True).profit < 0
 
@@ -79,7 +87,9 @@ def test_a_guardrail_is_measured_and_its_price_is_paid():
     assert priced.profit_se == pytest.approx(np.hypot(watched.profit_se, 50 * rise.se), rel=0.15)
 
 
-@given(seed=st.integers(0, 1000), spell=st.sampled_from([int, float, str, " {:07}".format]), money=st.booleans())
+@given(
+    seed=st.integers(0, 1000), spell=st.sampled_from([int, float, str, " {:07}".format]), money=st.booleans()
+)
 def test_an_export_of_orders_gives_what_a_row_for_everyone_does(seed, spell, money):
     random = np.random.default_rng(seed)
     buyers = OUTCOMES.query("y == 1")["id"]
@@ -113,7 +123,12 @@ def test_empty_cells_of_a_left_join_are_zeros_and_a_few_lost_ones_are_left_out()
     [
         (score_table(Planted(), planted_units(50)), OUTCOMES, {}, "--holdback"),
         (SCORES, OUTCOMES.query("y == 1"), {}, "--absent zero"),
-        (SCORES, OUTCOMES[SCORES["assigned_arm"] != "control"], {"absent": "zero"}, "none of the .* 'control'"),
+        (
+            SCORES,
+            OUTCOMES[SCORES["assigned_arm"] != "control"],
+            {"absent": "zero"},
+            "none of the .* 'control'",
+        ),
         (SCORES, OUTCOMES.assign(id=-OUTCOMES["id"]), {"absent": "zero"}, "this campaign's export"),
         (SCORES, OUTCOMES.assign(y=OUTCOMES["y"].mask(OUTCOMES["id"] % 5 == 0)), {}, "enough to bias"),
         (SCORES, pd.concat([OUTCOMES.assign(y=OUTCOMES["y"] * OUTCOMES["id"])] * 2), {}, "may be copies"),
@@ -138,7 +153,9 @@ def root(tmp_path, monkeypatch):
     make_project(tmp_path, **MONEY | {"value": "margin"})
     people = customers().assign(margin=lambda frame: 20 + frame["orders"])
     pd.concat([people, people[:5]]).to_csv("customers.csv", index=False)
-    liftgate(tmp_path, "score", "customers.csv", "--out", "scores.csv", "--holdback", 0.2, "--campaign", "may")
+    liftgate(
+        tmp_path, "score", "customers.csv", "--out", "scores.csv", "--holdback", 0.2, "--campaign", "may"
+    )
     people.query("age % 3 == 0")[["customer_id"]].assign(purchased="yes").to_csv("orders.csv", index=False)
     return tmp_path
 

@@ -17,6 +17,7 @@ _COMMANDS = {
     "init": "init",
     "run": "run",
     "score": "score",
+    "measure": "measure",
     "evaluate": "evaluate",
     "history": "record",
     "rollback": "record",

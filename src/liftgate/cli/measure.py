@@ -21,10 +21,13 @@ _FILE = click.Path(path_type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--id", metavar="COL", help="Outside a project: the column that joins the two files.")
 @click.option("--outcome", metavar="COL", help="Outside a project: the column to move.")
-@click.option("--event", metavar="WORD", help="Outside a project: of an outcome's two words, the one to count.")
+@click.option(
+    "--event", metavar="WORD", help="Outside a project: of an outcome's two words, the one to count."
+)
 @click.option("--control", metavar="VALUE", help="Outside a project: the control arm.")
-@click.option("--cluster", metavar="COL", help="Outside a project: the column by which groups were assigned.")
-@click.option("--guardrail", "guardrails", metavar="COL", multiple=True, help="Outside a project: a guardrail.")
+@click.option(
+    "--guardrail", "guardrails", metavar="COL", multiple=True, help="Outside a project: a guardrail."
+)
 @click.option("--lower-is-better", is_flag=True, help="Outside a project: less of the outcome is better.")
 @reading_options
 def measure(
@@ -41,12 +44,12 @@ def measure(
     outcome and guardrails.
     """
     from liftgate.errors import InputError
+    from liftgate.experiment.roles import ASSIGNED
     from liftgate.measuring.files import ListFile, measure_files
     from liftgate.measuring.training_file import save_training_file
     from liftgate.params.data import Roles
     from liftgate.params.load import parse
     from liftgate.params.targeting import TargetingParams
-    from liftgate.policy.table import ASSIGNED
     from liftgate.project import Project
     from liftgate.scoring.write import require_writable
 

@@ -12,7 +12,7 @@ _REASON_WIDTH = 100
     "--json", "as_json", is_flag=True, help="Print a list of entries, oldest first, with all reasons."
 )
 def history(as_json: bool) -> None:
-    """Show every decision, and which version is the champion."""
+    """Show every decision and measured campaign, and which version is the champion."""
     import textwrap
 
     from liftgate.project import Project
@@ -26,7 +26,8 @@ def history(as_json: bool) -> None:
         version = f" version {entry.version}" if entry.version else ""
         origin = f"run {entry.run_id}" if entry.run_id else "by the gate"
         origin = f"by {entry.by or 'hand'}" if entry.by_hand else origin
-        click.echo(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.action}{version}  ({origin})")
+        origin = "" if entry.measurement else f"  ({origin})"
+        click.echo(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.action}{version}{origin}")
         for reason in entry.reasons[:1] if entry.run_id else entry.reasons:
             click.echo(textwrap.fill(reason, _REASON_WIDTH, initial_indent="  - ", subsequent_indent="    "))
     if not ledger.entries:

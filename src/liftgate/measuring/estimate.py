@@ -12,6 +12,7 @@ from liftgate.evaluation.intervals import Interval, Result, signed
 from liftgate.evaluation.sample import EvaluationSample
 from liftgate.experiment.arms import MAX_ARMS, find_arm
 from liftgate.experiment.identity import number_ids
+from liftgate.experiment.roles import ASSIGNED, as_assigned
 from liftgate.io.headers import select, with_text_headers
 from liftgate.io.values import as_numbers, label_codes
 from liftgate.measuring.sent import Absent, SentList, with_names
@@ -19,7 +20,6 @@ from liftgate.params.data import Guardrail, Roles
 from liftgate.params.load import parse
 from liftgate.params.targeting import Amount, Cost, TargetingParams
 from liftgate.policy.money import Money
-from liftgate.policy.table import ASSIGNED
 
 _PRIOR_ROWS = 1  # at the overall mean, so that a cell with no rows has a mean too
 
@@ -108,7 +108,10 @@ def measure(
     }
     scores, outcomes = with_text_headers(scores), with_text_headers(outcomes)
     roles = with_names(parse(Roles, named, "measure"), list(scores.columns), list(outcomes.columns))
-    money = parse(TargetingParams, {"value": value, "cost": cost, "redemption_cost": redemption_cost}, "measure")
+    roles = as_assigned(roles, list(scores.columns), scores.__getitem__)
+    money = parse(
+        TargetingParams, {"value": value, "cost": cost, "redemption_cost": redemption_cost}, "measure"
+    )
     return measure_list(SentList.of(scores, outcomes, roles, absent), scores, money)
 
 
@@ -130,7 +133,9 @@ def measure_list(sent: SentList, scores: pd.DataFrame, params: TargetingParams) 
         first, *others = (_on_those_sent(robust, arm, of_arm(arm)) for arm in treatments)
         return robust.measure(sum(others, first)).times(len(rows))
 
-    baseline = as_numbers(scores["baseline"])[rows] if "net_value" in scores and "baseline" in scores else None
+    baseline = (
+        as_numbers(scores["baseline"])[rows] if "net_value" in scores and "baseline" in scores else None
+    )
     robust, harms = scores_of(roles.outcome, baseline), {name: scores_of(name) for name in roles.guardrails}
     sample = EvaluationSample(robust, rows, params, len(rows), money, np.empty(0, np.uint64), offered)
     profits = {arm: _on_those_sent(robust, arm, sample.profit(arm)) for arm in treatments}

@@ -13,6 +13,7 @@ from liftgate.errors import InputError, require_format
 from liftgate.evaluation.aipw import Mask
 from liftgate.experiment.clock import day_number
 from liftgate.experiment.identity import hash_values
+from liftgate.experiment.roles import ASSIGNED, as_assigned
 from liftgate.io.headers import header_key
 from liftgate.io.read import open_table, read_header, read_table, to_frame, typed_batches
 from liftgate.io.values import as_days
@@ -20,7 +21,6 @@ from liftgate.measuring.estimate import Measurement, measure_list
 from liftgate.measuring.sent import Absent, SentList, probability_columns, with_names
 from liftgate.params.data import ColumnType, DataParams, Reading, Roles
 from liftgate.params.targeting import TargetingParams
-from liftgate.policy.table import ASSIGNED
 from liftgate.scoring.manifest import MANIFEST_FORMAT, Manifest, digest, manifest_path
 
 _AS_WRITTEN = Reading(decimal=".")  # by liftgate itself
@@ -40,7 +40,7 @@ class ListFile:
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        if not (file := manifest_path(self.path)).exists() or "rank" not in self.header:
+        if not (file := manifest_path(self.path)).exists() or not self.scored:
             return None
         if not isinstance(self.roles, DataParams):
             raise InputError(f"A project wrote {self.path}. Measure it in that project's folder.")
@@ -56,6 +56,21 @@ class ListFile:
         """As it was when the list was chosen, so that the profit and the forecast are in the same terms."""
         return self.manifest.options if self.manifest else self.targeting
 
+    @property
+    def scored(self) -> bool:
+        """Whether it is from `score`, and so lacks the features."""
+        return {"uplift", "baseline", "rank"} <= {*self.header}
+
+    @property
+    def cluster(self) -> str | None:
+        """The column by which whole groups were drawn. `score` draws each row by itself."""
+
+        def read(name: str) -> pd.Series:
+            return read_table(self.path, {name: "category"}, _AS_WRITTEN)[name]
+
+        roles = self.roles.model_copy(update={"treatment": ASSIGNED})
+        return None if self.scored else as_assigned(roles, self.header, read).cluster
+
     @cached_property
     def day(self) -> date:
         return self.manifest.today if self.manifest else _day_written(self.path)
@@ -64,7 +79,7 @@ class ListFile:
     def intact(self) -> bool:
         """Whether the input is still as it was scored."""
         if self.manifest is None:
-            return not {"uplift", "baseline", "rank"} <= {*self.header}
+            return not self.scored
         source = Path(self.manifest.input.path)
         return source.exists() and digest(source) == self.manifest.input.sha256
 
@@ -100,7 +115,7 @@ class ListFile:
         """Only the columns that measuring needs."""
         types: dict[str, ColumnType] = {ASSIGNED: "category"}
         types |= dict.fromkeys(probability_columns(self.header), "number")
-        if "net_value" in self.header and "rank" in self.header:
+        if self.scored and "net_value" in self.header:
             types |= {"arm": "category", "baseline": "number", "net_value": "number"}
             if not self.manifest or self.manifest.options.explore:
                 types |= {name: "number" for name in self.header if name.startswith("uplift_")}
@@ -138,8 +153,7 @@ def measure_files(
         if not (has_column(header, name) or guardrail.cost or for_training)
     ]
     guardrails = {name: rule for name, rule in roles.guardrails.items() if name not in unlisted}
-    # `score` draws each row by itself, whatever its cluster.
-    cluster = None if "rank" in listed.header and "net_value" in listed.header else roles.cluster
+    cluster = listed.cluster
     roles, unit = roles.model_copy(update={"guardrails": guardrails, "cluster": cluster}), str(roles.id)
     scores = listed.read(unit, cluster)
     ripe, notices = _ripe(listed, scores[unit], export)

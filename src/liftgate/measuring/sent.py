@@ -13,11 +13,11 @@ from liftgate.evaluation.aipw import Codes, Floats, Mask
 from liftgate.experiment.arms import declared_probabilities, find_arm, number_arms
 from liftgate.experiment.events import as_events, ask_for_event
 from liftgate.experiment.id_column import id_candidates
+from liftgate.experiment.roles import ASSIGNED, PROPENSITY
 from liftgate.io.headers import header_key, select
 from liftgate.io.values import as_numbers, label_codes
 from liftgate.measuring.join import Join
 from liftgate.params.data import Roles
-from liftgate.policy.table import ASSIGNED, PROPENSITY
 
 Absent = Literal["zero"] | None
 
@@ -55,7 +55,9 @@ class SentList:
         if absent not in (None, "zero"):
             raise InputError(f"absent is {absent!r}. Give 'zero', or leave it out.")
         if not (len(scores) and len(outcomes)):
-            raise InputError(f"The {'outcomes' if len(scores) else 'scores'} have no rows. Export them again.")
+            raise InputError(
+                f"The {'outcomes' if len(scores) else 'scores'} have no rows. Export them again."
+            )
         arms, w, drawn = _assignment(scores, roles.control)
         unit = str(roles.id)
         join = Join.of(select(scores, [unit])[unit], select(outcomes, [unit])[unit])
@@ -126,7 +128,9 @@ def _assignment(scores: pd.DataFrame, control: str | None) -> tuple[tuple[str, .
     if not (drawn & (withheld > 0)).any():
         raise InputError(_NOT_RANDOMISED)
     if certain := np.count_nonzero(withheld <= 0):
-        raise InputError(f"{certain:,} rows had no chance of {arms[0]!r}. Leave them out to measure the rest.")
+        raise InputError(
+            f"{certain:,} rows had no chance of {arms[0]!r}. Leave them out to measure the rest."
+        )
     return arms, w, drawn
 
 

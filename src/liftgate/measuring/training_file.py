@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from liftgate.errors import InputError
+from liftgate.evaluation.aipw import Floats
 from liftgate.experiment.events import as_events
+from liftgate.experiment.roles import ASSIGNED, PROPENSITY
 from liftgate.io.access import guard
 from liftgate.io.files import replacing
 from liftgate.io.headers import header_key, select
@@ -21,7 +23,6 @@ from liftgate.io.writing import write_csv
 from liftgate.measuring.files import ListFile, Measured, has_column
 from liftgate.measuring.sent import probability_columns
 from liftgate.params.data import ColumnType, DataParams, Reading
-from liftgate.policy.table import ASSIGNED, PROPENSITY
 from liftgate.scoring.manifest import digest
 
 
@@ -88,7 +89,7 @@ def _labels_lacking(listed: ListFile, header: Sequence[str]) -> dict[str, object
     return labels
 
 
-def _as_words(y: np.ndarray, measured: Measured) -> pd.Categorical:
+def _as_words(y: Floats, measured: Measured) -> pd.Categorical:
     roles = measured.sent.roles
     spellings = measured.outcomes[roles.outcome].dropna().drop_duplicates()
     words = dict(zip(as_events(spellings, str(roles.event)).tolist(), spellings, strict=True))

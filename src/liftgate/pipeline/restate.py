@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # `liftgate run` imports this module before it has said a wor
 
 
 def restate(record: "Record", ledger: "Ledger") -> None:
-    """Put the ledger's last entry, a person's, at the head of the last run's reports."""
+    """Bring the ledger's last entry into the last run's reports: at their head, if a person decided."""
     from liftgate.registry.champion import load_version
     from liftgate.report.write import write_reports
 
@@ -26,8 +26,9 @@ def restate(record: "Record", ledger: "Ledger") -> None:
     if summary.version is not None:
         with suppress(LiftgateError):  # the page does without the section on customers
             model = load_version(record, summary.version)
-    now: dict[str, object] = {"champion": ledger.champion, "by_hand": ledger.entries[-1].reasons}
-    if summary.decision not in ("blocked", "failed"):
+    last = ledger.entries[-1]
+    now: dict[str, object] = {"champion": ledger.champion, "by_hand": last.reasons} if last.by_hand else {}
+    if last.by_hand and summary.decision not in ("blocked", "failed"):
         mend = [summary.held.remedy] if summary.held else []
         now["next_step"] = "\n".join([*mend, "Run again when there is new data."])
     write_reports(record.project.reports, summary.model_copy(update=now), ledger.history(), model)

@@ -10,8 +10,11 @@ from liftgate.errors import InputError
 from liftgate.migrations import Document, Kind, current_format, migrate
 from liftgate.policy.untargeted import AverageEffects
 
-# A run's verdicts, the gate's two other moves, then the two ways in which a person overrules it.
-Action = Literal["promoted", "rejected", "reviewed", "blocked", "retired", "restored", "override", "rollback"]
+# A run's verdicts, the gate's two other moves, the two ways in which a person overrules it, and
+# what a campaign earned.
+Action = Literal[
+    "promoted", "rejected", "reviewed", "blocked", "retired", "restored", "override", "rollback", "measured"
+]
 
 
 class Stored(BaseModel):
@@ -67,6 +70,7 @@ class Entry(Stored):
     running: tuple[str, ...] | None = None  # the treatments of the newest campaign
     estimand: Estimand | None = None  # the fallback's
     provisional: bool = False  # the data was doubted, or the challenger was not tried
+    measurement: dict[str, Any] | None = None  # as `liftgate measure --json` prints it
 
     @property
     def by_hand(self) -> bool:
@@ -175,4 +179,7 @@ class Ledger(Stored):
     def history(self) -> list[dict[str, Any]]:
         """The entries as people and their scripts read them, oldest first."""
         shown = {"time", "action", "version", "champion", "reasons", "by", "run_id"}
-        return [entry.model_dump(mode="json", include=shown) for entry in self.entries]
+        return [
+            entry.model_dump(mode="json", include=shown | {"measurement"} if entry.measurement else shown)
+            for entry in self.entries
+        ]

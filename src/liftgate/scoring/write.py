@@ -15,14 +15,14 @@ from liftgate.policy.table import Scores
 _BATCH_CELLS = 2_000_000
 
 
-def require_writable(target: Path) -> None:
+def require_writable(target: Path, option: str = "--out") -> None:
     if not (is_parquet(target) or target.name.lower().endswith((".csv", ".csv.gz"))):
         raise InputError(f"Rows cannot be written as {target.name!r}. End it in .csv, .csv.gz or .parquet.")
     if target.is_dir():
-        raise InputError(f"{target} is a folder. Give --out the name of a file.")
+        raise InputError(f"{target} is a folder. Give {option} the name of a file.")
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{folder} is not a folder that you may write in. Give --out another place.")
+        raise InputError(f"{folder} is not a folder that you may write in. Give {option} another place.")
 
 
 def write_scores(scores: Scores, target: Path) -> None:
