@@ -75,7 +75,7 @@ NAMES = {
     "Ledger": "format name store entries",
     "Entry": """
         format action version champion reasons time by run_id fingerprint champion_lost data_hash challenger
-        spending last_run fallback running estimand provisional
+        spending last_run fallback running estimand provisional measurement
     """,
     "Estimand": "outcome lower_is_better arms event",
     "AverageEffects": "uplift baseline sign sends rises",
