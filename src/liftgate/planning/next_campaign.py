@@ -70,9 +70,10 @@ def plan_after_run(summary: Summary) -> TargetingPlan:
         )
     proven = summary.champion is not None or any(c.name == "gain" and c.passed for c in gate.conditions)
     # Try k has the level alpha / (k(k + 1)).
-    attempt = 1 if proven else gate.attempt + gate.spends
-    level = gate.level * gate.attempt * (gate.attempt + 1) / (attempt * (attempt + 1))
-    needed = rows_to_prove(gate_tests(test, level), evidence.rows, learning=True)
+    attempt = 1 if proven else gate.attempt + (gate.spends and summary.tried)
+    alpha = gate.level * gate.attempt * (gate.attempt + 1)
+    level = alpha / (attempt * (attempt + 1))
+    needed = rows_to_prove(_gate_tests(test, evaluation, level, alpha), evidence.rows, learning=True)
     if summary.champion is None and not proven:
         whose, sends = "the untargeted list that is sent meanwhile", gate.fallback.sends
         values = evaluation.untargeted.values
@@ -110,10 +111,12 @@ def plan_after_evaluation(evaluation: Evaluation) -> TargetingPlan:
     )
 
 
-def gate_tests(test: GainTest, level: float) -> list[Test]:
+def _gate_tests(test: GainTest, evaluation: Evaluation, level: float, alpha: float) -> list[Test]:
     """The gain over each arm need only be estimated above zero, which is a test at a level of a half."""
-    strict = [(measured, level * test.share_of_level) for measured in (test.order, test.over_nobody)]
-    return [*strict, *((gain, 0.5) for gain in test.gains.values())]
+    tests = [(test.order, level * test.share_of_level), *((gain, 0.5) for gain in test.gains.values())]
+    if test.costs_vary or all(value.estimate < 0 for value in evaluation.untargeted.values.values()):
+        tests.append((test.over_nobody, (level if test.costs_vary else alpha) * test.share_of_level))
+    return tests
 
 
 def rows_to_prove(tests: Sequence[Test], rows: int, *, learning: bool) -> Range:
