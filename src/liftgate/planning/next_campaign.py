@@ -77,7 +77,11 @@ def plan_after_run(summary: Summary) -> TargetingPlan:
     if summary.champion is None and not proven:
         whose, sends = "the untargeted list that is sent meanwhile", gate.fallback.sends
         values = evaluation.untargeted.values
-        arm = max(values.keys() & sends, key=lambda name: values[name].estimate, default=None)
+        arm = max(
+            values.keys() & (values if sends is None else sends),
+            key=lambda name: values[name].estimate,
+            default=None,
+        )
         value = values[arm].estimate if arm else 0.0
         sent = {arm: evaluation.untargeted.share[arm]} if arm else {}
     else:

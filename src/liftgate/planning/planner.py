@@ -78,7 +78,7 @@ def _read_summary(source: "Mapping[str, Any] | str | PathLike[str]") -> "Summary
     from liftgate.report.summary import Summary
 
     if not isinstance(source, Mapping) and Path(source).is_dir():
-        source = Project.at(source).reports / "summary.json"
+        source = Project.at(Path(source)).reports / "summary.json"
     what = "The summary" if isinstance(source, Mapping) else str(source)
     try:
         stored = source if isinstance(source, Mapping) else read_json(Path(source))

@@ -70,6 +70,9 @@ class _Trial:
         if units >= _MOST_UNITS:
             raise InputError(f"No experiment could show an effect of {self.effect:g}. Give a larger one.")
         control, treatment = (math.ceil(round(units * share, 6)) for share in self.shares)
+        if self.cluster_size > 1:  # rounding both up would cost a whole cluster, which may be one of twenty
+            control = round(units * self.control_share)
+            treatment = math.ceil((units - control) / (self.arms - 1))
         return control, treatment
 
     def rows(self) -> tuple[int, int]:

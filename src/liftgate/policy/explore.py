@@ -105,7 +105,7 @@ def exploring_shares(sent: Floats, limits: Iterable[tuple[NDArray[np.number], fl
         even_cost = float(outlay @ evenly)
         as_used *= _fitting(float(outlay @ as_used), limit - min(even_cost, limit / 2))
         evenly *= _fitting(even_cost, limit - float(outlay @ as_used))
-    return as_used + evenly
+    return np.asarray(as_used + evenly)
 
 
 def _fitting(amount: float, room: float) -> float:
