@@ -35,7 +35,7 @@ from liftgate.seeds import derive_seed
 
 FEATURES = [Feature(name=f"x{place}", type="number") for place in range(4)]
 GATE = GateParams()
-RUNS, RETRIES = 1_000, 20
+RUNS, RETRIES = 500, 20
 POPULATION = 1_000_000
 HOPELESS = 1.0  # a model whose rough z-score is this far short of a try's need not be put to the gate
 TRIES = [next_attempt(None, "0", np.zeros(1, np.uint64))]

@@ -94,7 +94,7 @@ def years(quick):
 
 
 def small(quick):
-    found = histories(2 if quick else 12, "stable", 500, default_learner)
+    found = histories(2 if quick else 6, "stable", 500, default_learner)
     publish("gate.md", "small", markdown_table(HEADER, [earnings_row("stable (500)", found)]), quick=quick)
 
 
@@ -102,7 +102,7 @@ def changes(quick):
     """From the last run before the change, with the default learner."""
     first, rows = MONTHS // 2 - 1, []
     for world, name in (("changing", "another feature decides"), ("reversing", "every effect changes sign")):
-        found = histories(2 if quick else 6, world, 5_000, default_learner, range(first, first + 3))
+        found = histories(2 if quick else 4, world, 5_000, default_learner, range(first, first + 3))
         shares = (100 * found["gate"] / found["oracle"]).unstack()
         rows.append([name, len(shares), *(cell(shares[run], 0, "%") for run in shares)])
     header = ["change", "histories", "before it is seen", "after one campaign", "after two"]
