@@ -83,6 +83,7 @@ class AipwScores:
     groups: Codes | None  # numbers the clusters from 0; None when every row is independent
     weight: Floats | None = None  # each row's in every mean, averaging 1; None when all count alike
     whole_event: float | None = None  # in a slice: the `event_square` of the table that it was cut from
+    floor_reach: float = FLOOR_REACH
     _pooled: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -94,7 +95,8 @@ class AipwScores:
         propensity, means = self.propensity.take(rows, axis=1), self.means.take(rows, axis=1)
         weight = None if self.weight is None else _relative(self.weight[rows])
         w, y = self.w[rows], self.y[rows]
-        return type(self)(self.arms, self.sign, w, y, propensity, means, groups, weight, self.event_square)
+        whole = (self.event_square, self.floor_reach)
+        return type(self)(self.arms, self.sign, w, y, propensity, means, groups, weight, *whole)
 
     def with_outcome(self, y: Floats, means: Floats) -> Self:
         return replace(self, y=y, means=means, whole_event=None)
@@ -222,7 +224,7 @@ class AipwScores:
         variance is raised toward what it would be if outcomes varied alike in all arms, by as much as chance
         could have lowered it. With many events that is nothing.
         """
-        slack = FLOOR_REACH / np.sqrt(max(self._events * share, 1.0))
+        slack = self.floor_reach / np.sqrt(max(self._events * share, 1.0))
         shortfall = min(max(floor - by_row, 0.0), slack * floor)
         squares = max(by_unit + shortfall, 0.0) * self.units / max(self.units - 1, 1)
         return Interval.of(estimate, np.sqrt(squares) / len(self), self._degrees_of_freedom)
