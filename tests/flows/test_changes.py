@@ -48,7 +48,9 @@ def test_a_reversal_is_doubted_once_and_what_it_caused_ends_with_its_exports(pro
 def test_a_held_campaign_hides_no_news_and_its_remedy_outlasts_a_rollback(project):
     add_month(project, 2, month(2).assign(purchased=0))
     edit_params(project, targeting={"value": 18})
-    found = run(project)
+    said = " ".join(liftgate(project, "run").out.split())
+    found = summary(project)
+    assert said.count("Export these rows again") == 1
     assert (found["champion"], found["counts"]["held"]) == (1, 4000)
     assert "month-02" in found["reasons"][0]
     assert "targeting.value was 1.0" in history(project)[-1]["reasons"][0]

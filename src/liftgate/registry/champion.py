@@ -57,9 +57,11 @@ def load_scorer(project: Project, version: int | None = None) -> Scorer:
         outcome=roles.outcome, lower_is_better=effects.sign < 0, arms=effects.arms
     )
     _require_estimand(known, roles, "The untargeted policy", "use `liftgate run`.")
-    return Scorer(
-        effects, None, ledger.running, "There is no champion, so this is the best untargeted policy."
+    notice = (
+        "There is no champion, so this is the best untargeted policy. "
+        "It may not be proven to pay: the latest report says."
     )
+    return Scorer(effects, None, ledger.running, notice)
 
 
 def estimand_of(model: UpliftModel) -> Estimand:

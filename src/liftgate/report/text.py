@@ -22,7 +22,10 @@ def headline(summary: Summary) -> str:
 def as_text(summary: Summary) -> str:
     """The decision comes last, where a terminal leaves it in view."""
     notes = [f"Note: {notice}" for notice in summary.notices]
-    notes += [f"Warning ({check.name}): {check}" for check in summary.checks if check.status == "warn"]
+    warnings = [check for check in summary.checks if check.status == "warn"]
+    if summary.held and summary.decision != "blocked" and summary.held.message in summary.reasons[:1]:
+        warnings.remove(summary.held)  # it leads the reasons
+    notes += [f"Warning ({check.name}): {check}" for check in warnings]
     parts = [_wrap(note) for note in notes]
     if summary.decision == "blocked":
         parts += [
