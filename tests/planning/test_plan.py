@@ -84,7 +84,7 @@ def test_an_evaluation_of_the_true_scores_gives_the_need_that_theory_does():
     assert result.rows_low < Z**2 * 0.08 / (0.1 / 6) ** 2 < result.rows_high < 3 * result.rows_low
     backwards = plan(evaluate(experiment(frame), {"wrong": -frame["taste"]}))
     assert (backwards.rows_low, backwards.rows, backwards.rows_high) == (None, None, None)
-    assert "no number of rows" in str(backwards)
+    assert "no number of rows" in " ".join(str(backwards).split())
     with pytest.raises(InputError, match="judged no model"):
         plan(evaluate(experiment(frame[:500])))
 
@@ -119,6 +119,6 @@ def test_a_project_plans_from_its_last_run_at_the_next_tries_level(tmp_path):
     assert plan(summary.model_dump(mode="json")) == result
     assert (result.proven, result.rows_so_far) == (False, 4000)
     assert result.rows_low >= 1000  # a fifth of the table must be new
-    assert "level of 0.83%" in liftgate(tmp_path, "plan").out
+    assert "level of 0.83%" in " ".join(liftgate(tmp_path, "plan").out.split())
     with pytest.raises(InputError, match="did not test a model"):
         plan(summary.model_copy(update={"evaluation": None, "decision": "blocked"}))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from liftgate.report.summary import Summary
 
 SHARES = (0.05, 0.1, 0.2)  # held back or explored
 _RANGE_TAIL = 0.05  # on each side: a 90% interval, so that the range holds 80% of the time with room to spare
+_WIDTH = 100  # of a printed line
 
 Test = tuple[Interval, float]  # what must be shown to be above zero, and at which one-sided level
 Range = tuple[float, float, float]  # low, at the estimate, and high; infinite where no rows would do
@@ -46,19 +48,19 @@ class TargetingPlan(Result):
         if low is None:
             need = "Nothing so far suggests a gain from targeting, so no number of rows may prove one."
         else:
-            span = f"at least {low:,} rows, and perhaps no number would do"
-            span = span if high is None else f"{low:,} to {high:,} rows"
+            span = f"at least {low:,} rows" if high is None else f"{low:,} to {high:,} rows"
             need = f"To prove targeting, the next campaign needs {span}, beside {self.rows_so_far:,} so far."
             if self.proven:
                 need = f"Targeting is proven. A campaign that would prove it again alone needs {span}."
             need += "" if rows is None else f" If the estimated gain is right, that is about {rows:,}."
+            need += " The gain may also be zero, and then no number would do." if high is None else ""
         costs = (
             f"  at {cost.share:.0%}: a holdback gives up {_amount(cost.holdback)}, "
             f"and exploring {_amount(cost.explore)}"
             for cost in self.costs
         )
         worth = f"On {self.audience:,} units, the list earns an estimated {_amount(self.profit)}. Of that,"
-        return "\n".join([need, self.assumption, "", worth, *costs])
+        return "\n".join([fill(need, _WIDTH), fill(self.assumption, _WIDTH), "", worth, *costs])
 
 
 def plan_after_run(summary: Summary) -> TargetingPlan:
