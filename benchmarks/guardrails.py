@@ -74,7 +74,7 @@ def coverage(quick: bool) -> None:
 
 
 def profit(quick: bool) -> None:
-    draws, rows, lines = (1, 5000, []) if quick else (3, 50_000, [])
+    draws, rows, lines = (1, 5000, []) if quick else (3, 40_000, [])
     for seed, (name, kind) in enumerate(KINDS.items()):
         shares = []
         for draw in range(draws):

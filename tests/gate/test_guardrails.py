@@ -143,3 +143,16 @@ def test_a_champion_whose_list_clearly_breaks_a_limit_is_retired():
     assert decision.retire_champion
     assert "breaks a guardrail" in decision.health.message
     assert decision.fallback.sends == ()
+
+
+def test_with_several_arms_the_fallback_is_the_best_one_within_the_limit():
+    random = np.random.default_rng(1)
+    frame = trial(9000).assign(w=random.choice(["control", "gentle", "pushy"], 9000))
+    gentle, pushy = frame["w"] == "gentle", frame["w"] == "pushy"
+    frame["y"] = 1 * (random.random(9000) < 0.3 + 0.1 * gentle + 0.25 * pushy)
+    frame["left"] = (random.random(9000) < 0.05 + 0.2 * pushy) * random.exponential(size=9000)
+    for settings, arm in (({}, "pushy"), ({"limit": 0.1}, "gentle"), ({"cost": 2}, "gentle")):
+        _, decision = gate(guarded(frame, **settings))
+        assert decision.fallback.sends == (arm,)
+        table = Policy(decision.fallback, TargetingParams(), guardrails={"left": Guardrail(**settings)})
+        assert set(table.table(frame)["assigned_arm"]) == {arm}
