@@ -1,6 +1,7 @@
 """Reading the examples in the docs, and refreshing the output that they show.
 
-`python tests/manual.py [HILLSTROM.CSV]` runs the README's session, and with that file the tutorial's too.
+`python tests/manual.py [HILLSTROM.CSV]` runs the README's session and the tutorial's, and with that
+file the one on the real experiment too.
 """
 
 import re
@@ -12,6 +13,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+FIGURE = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?"
 
 
 def blocks(page, language):
@@ -30,6 +32,29 @@ def assert_shows(output, shown):
     """The words are the real ones. Figures vary with library versions, and `...` marks a cut."""
     for passage in shown.split("..."):
         assert _words(passage) in _words(output), f"{passage}\nis not in\n{output}"
+
+
+def assert_figures(output, shown):
+    """Each line's figures are the real ones to 5%. A measurement may move by the width of its interval,
+    since a model that differs in its last digits draws another holdback."""
+    for line in shown.splitlines():
+        if not (figures := list(map(_number, re.findall(FIGURE, line)))):
+            continue
+        ends = re.search(f"interval ({FIGURE}) to ({FIGURE})", line)
+        slack = _number(ends[2]) - _number(ends[1]) if ends else 0
+        pattern = f"({FIGURE})".join(map(re.escape, re.split(FIGURE, " ".join(line.split()))))
+        found = (map(_number, match.groups()) for match in re.finditer(pattern, " ".join(output.split())))
+        assert any(
+            all(
+                abs(real - told) <= max(0.05 * abs(told), slack)
+                for real, told in zip(reals, figures, strict=True)
+            )
+            for reals in found
+        ), f"{line}\nis not in\n{output}"
+
+
+def _number(text):
+    return float(text.replace(",", ""))
 
 
 def _words(text):
@@ -78,5 +103,6 @@ if __name__ == "__main__":
         shutil.copytree(ROOT / "data", Path(scratch, "data"))
         for file in sys.argv[1:]:
             shutil.copy(file, Path(scratch, "hillstrom.csv"))
-            refresh(ROOT / "docs/tutorial.md", Path(scratch))
+            refresh(ROOT / "docs/hillstrom.md", Path(scratch))
+        refresh(ROOT / "docs/tutorial.md", Path(scratch))
         refresh(ROOT / "README.md", Path(scratch))

@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from manual import ROOT, assert_shows, session
-from projects import liftgate, shell
+from manual import ROOT, assert_figures, assert_shows, session
+from projects import history, liftgate, shell
 
 pytestmark = pytest.mark.servers
 
@@ -37,14 +37,9 @@ def real_file():
     return file if file.exists() else None
 
 
-def test_the_tutorial_can_be_followed(tmp_path, real_file):
-    """Its commands always run. Their output is compared where the real file is at hand."""
-    folder = tmp_path
-    if real_file:
-        shutil.copy(real_file, folder)
-    else:
-        like_hillstrom().to_csv(folder / "hillstrom.csv", index=False)
-    for command, shown in session(ROOT / "docs/tutorial.md"):
+def follow(page, folder):
+    """Each command's real output, with what the page shows."""
+    for command, shown in session(ROOT / "docs" / page):
         program, *arguments = shlex.split(command)
         if program == "cd":
             folder = (folder / arguments[0]).resolve()
@@ -53,5 +48,27 @@ def test_the_tutorial_can_be_followed(tmp_path, real_file):
             result = liftgate(folder, *arguments, status=3 if "Decision: blocked" in shown else 0)
         else:
             result = shell(folder, "bash", "-c", command)
+        yield result.err + result.out, shown
+
+
+def test_the_tutorial_goes_round_the_loop_with_the_figures_that_it_shows(tmp_path):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    for output, shown in follow("tutorial.md", tmp_path):
+        assert_shows(output, shown)
+        assert_figures(output, shown)
+    entries = history(tmp_path / "shop")
+    assert [entry["action"] for entry in entries] == ["promoted", "measured", "promoted"]
+    assert entries[1]["measurement"]["profit_interval"]["low"] > 0
+    assert "withheld, earned" in (tmp_path / "shop/reports/report.html").read_text("utf-8")
+
+
+def test_the_real_experiment_can_be_followed(tmp_path, real_file):
+    """Its commands always run. Their output is compared where the real file is at hand."""
+    folder = tmp_path
+    if real_file:
+        shutil.copy(real_file, folder)
+    else:
+        like_hillstrom().to_csv(folder / "hillstrom.csv", index=False)
+    for output, shown in follow("hillstrom.md", folder):
         if real_file:
-            assert_shows(result.err + result.out, shown)
+            assert_shows(output, shown)
