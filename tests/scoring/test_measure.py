@@ -181,8 +181,9 @@ def test_the_saved_file_trains_beside_the_pilot_with_the_features_as_scored(root
     edit_params(root, data={"campaign": "month", "date": "sent"})
     pilot = simulate(3000, arms=ARMS, first_id=50_000).frame
     pilot.assign(month="pilot", sent=date.today() - timedelta(40)).to_csv("pilot.csv", index=False)
-    measured(root, "--save", name)
-    measured(root, "--save", name)
+    assert "does not match it" in measured(root, "--save", name).err
+    edit_params(root, data={"path": "may.*"})
+    assert "does not match it" not in measured(root, "--save", name).err
     params = Project.at(root).params.data
     table = read_training([root / "pilot.csv", root / name], params, as_of=date.today()).frame
     data = as_experiment(table, params)

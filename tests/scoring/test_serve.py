@@ -129,7 +129,9 @@ def test_it_follows_promotions_rollbacks_and_retirements(port, changing):
     for version in (2, 1):
         set_champion(changing, version)
         assert_same_scores(scored(port), trained(version - 1).predict(FRAME, **MONEY))
+        assert set(scored(port)["version"]) == {version}
     set_champion(changing, None)
+    assert scored(port)["version"].isna().all()
     assert set(scored(port)["uplift"]) == {0.1}
 
 

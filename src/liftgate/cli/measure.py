@@ -51,6 +51,7 @@ def measure(
     from liftgate.params.load import parse
     from liftgate.params.targeting import TargetingParams
     from liftgate.project import Project
+    from liftgate.scoring.batch import is_trained_on
     from liftgate.scoring.write import require_writable
 
     project = Project.here() if Project(Path.cwd()).params_file.exists() else None
@@ -73,6 +74,8 @@ def measure(
     click.echo(result.model_dump_json(indent=2) if as_json else "\n".join(result.lines()))
     if save:
         say(f"Wrote {rows:,} rows to {save}, to train on.")
+        if project and not is_trained_on(project, save):
+            say("data.path in params.yaml does not match it. Make that a pattern, such as data/*.csv.")
     if project:
         from liftgate.pipeline.measurements import record_measurement
 

@@ -162,7 +162,8 @@ def measure_files(
     if for_training and roles.dose and roles.dose != roles.treatment:
         types[roles.dose] = "category"
     outcomes = read_table(export, types, reading)
-    sent = SentList.of(scores, outcomes, roles, absent, listed.manifest and listed.manifest.binary, ripe)
+    binary = listed.manifest.binary if listed.manifest else None
+    sent = SentList.of(scores, outcomes, roles, absent, binary, ripe)
     notices += [f"The outcomes have no column {name!r}, so it is not measured." for name in unlisted]
     result = measure_list(sent, scores, listed.money)
     return Measured(result.model_copy(update={"notices": (*notices, *sent.notices)}), sent, scores, outcomes)

@@ -92,6 +92,11 @@ def score_file(
     return manifest
 
 
+def is_trained_on(project: Project, file: Path) -> bool:
+    """Whether `data.path` matches the file, which need not exist yet."""
+    return file.resolve().match(os.path.normpath(project.root / Path(project.params.data.path).expanduser()))
+
+
 def _spare_the_data(project: Project, source: Path, target: Path) -> None:
     try:
         training = find_files(project.params.data.path, project.root)
@@ -102,7 +107,7 @@ def _spare_the_data(project: Project, source: Path, target: Path) -> None:
         if same or target.resolve().is_relative_to(table.resolve()):
             what = "input" if table is source else "training data"
             raise InputError(f"Writing {target} would overwrite the {what}. Give --out another name.")
-    if target.resolve().match(os.path.normpath(project.root / Path(project.params.data.path).expanduser())):
+    if is_trained_on(project, target):
         raise InputError(
             f"{target} matches data.path, so the next run would train on it. Give --out another name."
         )
