@@ -283,13 +283,13 @@ def main(quick: bool = False, parts: Sequence[str] = (), draws: Sequence[int] = 
     if "coverage" in parts:
         rows = [coverage(setting, RUNS // 20 if quick else RUNS) for setting in SETTINGS]
         header = ["campaign", "withheld", "profit", "by arm", "guardrail"]
-        publish(PAGE, "measure-coverage", markdown_table(header, rows), quick=quick)
+        print(markdown_table(header, rows))
     if "speed" in parts:
         rows = [speed(500_000 if quick else 10_000_000, suffix) for suffix in ("csv", "parquet")]
         header = ["rows in each file", "`measure`", "liftgate's reader; ratio", "pandas; ratio"]
         publish(PAGE, "measure-speed", markdown_table(header, rows), quick=quick)
     if "year" in parts:
-        publish(PAGE, "measure-year", years(draws[:1], 3) if quick else years(draws, MONTHS), quick=quick)
+        print(years(draws[:1], 3) if quick else years(draws, MONTHS))
 
 
 if __name__ == "__main__":

@@ -106,6 +106,7 @@ def _show(lottery: "Lottery", drawn: "Drawn", out: Path) -> None:
         )
     if not lottery.campaign:
         click.echo("Another experiment would get these same lots, unless you name it with --campaign.")
-    roles = ["--data", str(out), "--treatment", "assigned_arm", "--id", lottery.id, "--outcome", "COL"]
+    roles = ["--data", "FILE", "--treatment", "assigned_arm", "--id", lottery.id, "--outcome", "COL"]
     roles += [] if len(likely_controls(list(lottery.shares))) == 1 else ["--control", "ARM"]
-    click.echo(f"\nAdd the outcome to that file when it is in. Then: liftgate init DIR {shlex.join(roles)}")
+    click.echo(f"\nWhen the outcomes are in: liftgate measure {shlex.quote(str(out))} OUTCOMES --save FILE")
+    click.echo(f"Then: liftgate init DIR {shlex.join(roles)}")
