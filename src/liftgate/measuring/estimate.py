@@ -23,7 +23,8 @@ from liftgate.policy.money import Money
 
 _PRIOR_ROWS = 1  # at the overall mean, so that a cell with no rows has a mean too
 # The gate's floor under a variance guards a one-sided test, and beside a small holdback makes 95% intervals
-# cover 97–99%. With none, they cover 88–95% in simulations of rare events and revenue; with this, 94–97%.
+# cover 96–99.8% of simulated differences of means, in rare events and revenue. None gives 88–95%, and this
+# gives 94–97.5%.
 _FLOOR_REACH = 0.25
 
 
