@@ -49,7 +49,8 @@ def test_a_projects_params_ledger_and_champion_open_and_score_the_same(tmp_path)
     as_then = scores(root).drop(columns=["assigned_arm", "net_value", "version"])
     pd.testing.assert_frame_equal(as_then, pd.read_csv(stored / "scores.csv"), atol=1e-5)
     ledger = Ledger.read((stored / "registry/ledger.json").read_bytes(), "The ledger")
-    assert (ledger.succession, ledger.spending["attempt"], len(ledger.fallback.uplift)) == ([1], 1, 1)
+    champions, fallback = [entry.champion for entry in ledger.succession], ledger.fallback_entry.fallback
+    assert (champions, ledger.spending["attempt"], len(fallback.uplift)) == ([1], 1, 1)
     receipt = Receipt.read((stored / "receipt.json").read_bytes(), "The receipt")
     assert load_params(receipt.params.encode()).data.outcome == "purchased"
 
