@@ -102,3 +102,17 @@ def test_a_policy_that_has_long_stopped_exploring_is_told_so():
         assert not finding.waits
         assert "can no longer learn" in finding.message
         assert "--explore" in finding.remedy
+
+
+@pytest.mark.parametrize("months", [1, 2])
+def test_a_trial_with_a_small_control_and_opt_outs_is_no_holdback(months):
+    frame = simulate(4000, arms={"control": 0.15, "coupon": 0.85}).frame
+    barred = np.arange(len(frame)) % 5 == 0
+    frame = frame.assign(
+        arm=frame["arm"].mask(barred, "control"),
+        consent=np.where(barred, "no", "yes"),
+        month=[f"2026-0{1 + row % months}" for row in range(len(frame))],
+        propensity_control=np.where(barred, 1, 0.15),
+        propensity_coupon=np.where(barred, 0, 0.85),
+    )
+    assert (fit(experiment(frame)).estimate(frame).supported == ~barred).all()

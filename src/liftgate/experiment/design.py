@@ -31,6 +31,8 @@ SMALL_STRATUM = 20
 # Rows. Fewer, at a sliver of their arm's usual share, are late or test sends, and no trial of that arm.
 _STRAY_ROWS = 20
 
+_FLAG_VALUES = 20  # at most, in a feature that says who may be treated
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -185,7 +187,8 @@ def _targeted_rows(data: Experiment, campaign: Codes, declared: Mask) -> Mask:
 
     They have a column for the control. Each chosen unit has one treatment and the same chance of being
     withheld, and the policy passed over some unit or some arm. A trial with opt-outs may look the same, but
-    no policy comes before the first campaign, so there the control must be the smaller side.
+    no policy comes before the first campaign, so there the control must be the smaller side; and where no
+    campaign is plainly a trial, a flag that marks those left out shows that they were barred.
     """
     targeted, given, name = np.zeros(len(data), dtype=bool), data.declared_propensity, data.roles.propensity
     if given is None or name is None:
@@ -204,7 +207,20 @@ def _targeted_rows(data: Experiment, campaign: Codes, declared: Mask) -> Mask:
             continue
         later = data.clock.time[rows].min() > data.clock.time.min()
         targeted[rows] = later or withheld[0] < 0.5
+    if targeted.all() and _follows_one_feature(data, treatments == 0):
+        targeted[:] = False
     return targeted
+
+
+def _follows_one_feature(data: Experiment, rows: Mask) -> bool:
+    """Whether a few values of one feature mark exactly these rows, as an opt-out flag does."""
+    if not rows.any():
+        return False
+    for feature in data.features:
+        codes = pd.factorize(data.frame[feature.name])[0] + 1
+        if codes.max() <= _FLAG_VALUES and not np.bincount(codes, rows)[codes[~rows]].any():
+            return True
+    return False
 
 
 def _since_last_trial(data: Experiment, targeted: Mask) -> Mask:
