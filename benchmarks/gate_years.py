@@ -85,7 +85,7 @@ HEADER = ["world (rows a month)", "histories", "the gate", "always promote", "of
 
 
 def years(quick):
-    cases = [("stable", 500, 40), *((world, 5_000, 8) for world in ("stable", "drifting", "corrupted"))]
+    cases = [("stable", 500, 20), *((world, 5_000, 4) for world in ("stable", "drifting", "corrupted"))]
     rows = [
         earnings_row(f"{world} ({size:,})", histories(2 if quick else count, world, size))
         for world, size, count in cases
@@ -94,7 +94,7 @@ def years(quick):
 
 
 def small(quick):
-    found = histories(2 if quick else 6, "stable", 500, default_learner)
+    found = histories(2 if quick else 4, "stable", 500, default_learner)
     publish("gate.md", "small", markdown_table(HEADER, [earnings_row("stable (500)", found)]), quick=quick)
 
 
@@ -134,7 +134,7 @@ def lifetime(quick):
 
 def faults(quick):
     """A send costs what it earns on average, so an export that hides the effect condemns the champion."""
-    count, truth = 3 if quick else 60, effect("stable", 0)
+    count, truth = 3 if quick else 40, effect("stable", 0)
     lost = {fault: [] for fault in SINGLE_FAULTS}
     for seed in range(count):
         champion = Run(export(seed, 5_000, "stable", range(4)), Line, Project().params).version
