@@ -165,8 +165,7 @@ class Run:
         data, money = self.data, self.params.targeting
         whole, part = (cross_fit_sample(data, money, 0, rows) for rows in (None, data.identity.held_out(0.3)))
         estimates = self.version.twin.estimate(data.frame.iloc[part.rows], time=data.clock.time[part.rows])
-        holdout = Holdout(part.rows, part.robust.propensity, part.robust.means, part.audience, estimates)
-        return RunEvaluation(summarize(data, whole, {}), holdout)
+        return RunEvaluation(summarize(data, whole, {}), Holdout.of(part, estimates))
 
     @cached_property
     def proof(self):

@@ -37,6 +37,11 @@ class Holdout:
     estimates: Estimates  # the challenger's
     guardrail_means: Floats  # guardrails × arms × rows
 
+    @classmethod
+    def of(cls, sample: EvaluationSample, estimates: Estimates) -> Self:
+        robust, others = sample.robust, np.array([each.robust.means for each in sample.guardrails.values()])
+        return cls(sample.rows, robust.propensity, robust.means, sample.audience, estimates, others)
+
 
 @dataclass(frozen=True)
 class RunEvaluation:
@@ -115,15 +120,7 @@ def evaluate_run(data: Experiment, held_out: Mask, model: "UpliftModel", params:
         "segments": measure_segments(challenger, model.calibration),
         "segment_thresholds": tuple(model.calibration.thresholds(params.targeting)),
     }
-    holdout = Holdout(
-        sample.rows,
-        sample.robust.propensity,
-        sample.robust.means,
-        sample.audience,
-        challenger.estimates,
-        np.array([each.robust.means for each in sample.guardrails.values()]),
-    )
-    return RunEvaluation(evaluation.model_copy(update=extras), holdout)
+    return RunEvaluation(evaluation.model_copy(update=extras), Holdout.of(sample, challenger.estimates))
 
 
 def _without_barred(
