@@ -19,11 +19,13 @@ SOUND = {
         "exclude": ["p401", "nifa", "tw"],
     },
 }
+HEAVY_TAILED = ("india_insurance.csv.gz", "pension_401k.csv.gz")  # hospital bills and financial assets
 
 
 @pytest.mark.parametrize("file", SOUND)
 def test_sound_studies_raise_no_alarm(public_data, file):
-    assert alarms(check(Experiment(pd.read_csv(public_data / file), **SOUND[file]))) == {}
+    found = alarms(check(Experiment(pd.read_csv(public_data / file), **SOUND[file])))
+    assert found == ({"data.tails": "warn"} if file in HEAVY_TAILED else {})
 
 
 @pytest.mark.parametrize("without", ["", "Mens E-Mail", "Womens E-Mail"])

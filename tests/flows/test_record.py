@@ -137,14 +137,20 @@ def test_a_decision_by_hand_shows_in_the_reports_and_in_mlflow(two_champions):
 
 
 @pytest.mark.parametrize(
-    "change", [{"data": {"path": "nowhere/*.csv"}}, {"sede": 1}, {"report": {"by": ["absent"]}}]
+    ("change", "cause"),
+    [
+        ({"data": {"path": "nowhere/*.csv"}}, "nowhere"),
+        ({"sede": 1}, "sede"),
+        ({"report": {"by": ["absent"]}}, "absent"),
+    ],
 )
-def test_after_an_error_the_reports_say_so(project, change):
+def test_after_an_error_the_reports_say_so(project, change, cause):
     edit_params(project, **change)
     said = liftgate(project, "run", status=2).err
     found = summary(project)
     assert (found["decision"], found["champion"], found["models"]) == ("failed", 1, {})
-    assert said.split()[0] in found["reasons"][0]
+    assert cause in said
+    assert cause in found["reasons"][0]
     assert "ended in an error" in (project / "reports/report.html").read_text("utf-8")
 
 

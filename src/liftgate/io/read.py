@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from liftgate.errors import InputError
+from liftgate.errors import InputError, listing
 from liftgate.io import workbook
 from liftgate.io.cells import CellError
 from liftgate.io.delimited import Delimited
@@ -94,7 +94,8 @@ def find_columns(table: Table, names: Collection[str], optional: Collection[str]
         if names_found(table.header, names) > 1:
             raise
         # What was taken for a header may be a row of data, which must not reach a report.
-        public = f"{table.name} lacks the expected columns. Does it have a header?"
+        lacking = listing(name for name in names if not names_found(table.header, [name]))
+        public = f"{table.name} lacks the expected columns: {lacking}. Does it have a header?"
         raise CellError(str(error), public) from None
 
 
