@@ -30,8 +30,8 @@ def test_a_schedule_picks_up_a_new_file_then_finds_nothing_new_and_stops_cleanly
     prepare_promotion(project)
     with running(project, "schedule", "--cron", "* * * * *", "--timezone", "Asia/Shanghai", **alone):
         wait_for(lambda: summary(project)["decision"] == "unchanged")
+        assert summary(project)["counts"]["files"] == 2  # stopping may cut off the next minute's run
     assert actions(project) == [("promoted", 1), ("promoted", 2)]
-    assert summary(project)["counts"]["files"] == 2
     wait_for(lambda: not processes_in(project), 5)
 
 
