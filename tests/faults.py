@@ -190,6 +190,12 @@ def some(points, sample):
     return [points[(2 * index + 1) * len(points) // (2 * count)] for index in range(count)]
 
 
+def assert_recovers(root, expected):
+    """A run that is cut off after registering its model uses up that version's number."""
+    found = assert_next_run_finishes(root)
+    pd.testing.assert_frame_equal(found.drop(columns="version"), expected.drop(columns="version"))
+
+
 def sweep_signals(template, folder, before, expected, writes, points, sample):
     spread = [round(1 + index * (writes - 3) / (points - 1)) for index in range(points)]
     signals = (signal.SIGKILL, signal.SIGTERM)
@@ -199,7 +205,7 @@ def sweep_signals(template, folder, before, expected, writes, points, sample):
         status = interrupted_run(root, point, number)
         assert status in (-number, 128 + number), (root / "output.txt").read_text()
         assert_whole(root, before)
-        pd.testing.assert_frame_equal(assert_next_run_finishes(root), expected)
+        assert_recovers(root, expected)
         print(f"{number.name} at {point}: recovered", flush=True)
         shutil.rmtree(root)
 
@@ -219,7 +225,7 @@ def sweep_disk(template, disk, before, expected, sample, points=12):
         assert (status, "Traceback" in said, "disk" in said) == (1, False, True), said
         ballast.unlink()
         assert_whole(root, before)
-        pd.testing.assert_frame_equal(assert_next_run_finishes(root), expected)
+        assert_recovers(root, expected)
         print(f"{left:,} bytes free: recovered from {said.splitlines()[-2][:100]!r}", flush=True)
     shutil.rmtree(root)
 
@@ -244,7 +250,7 @@ def sweep_outages(folder, expected, sample):
             assert (process.exitcode, "Traceback" in said, "MLflow is not" in said) == (1, False, True), said
             assert any(scores(root).equals(whole) for whole in (before, expected))
             with mlflow_server(copy, port=port):
-                pd.testing.assert_frame_equal(assert_next_run_finishes(root), expected)
+                assert_recovers(root, expected)
             print(f"MLflow gone at {call}: recovered", flush=True)
 
 
